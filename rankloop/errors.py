@@ -1,0 +1,9 @@
+"""The two ways work ends that are not bugs."""
+
+
+class Refused(Exception):
+    """What was asked cannot be done. The message is one sentence for the person who asked."""
+
+
+class Interrupted(Exception):
+    """A job was told to stop: it was cancelled, its worker is shutting down, or another attempt took over."""

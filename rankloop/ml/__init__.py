@@ -1,0 +1,1 @@
+"""The model core: loading, encoding, packing, sampling, scoring and the optimisation loop."""

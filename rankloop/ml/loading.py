@@ -1,0 +1,109 @@
+"""Hugging Face folders in and out. Weights are safetensors only, and no code from a model's folder is run."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
+from transformers.utils import logging
+
+from rankloop.errors import Refused
+from rankloop.ml import attention
+from rankloop.ml.encoding import Encoder
+
+PAD_TOKEN = "<|pad|>"
+
+logging.set_verbosity_error()
+logging.disable_progress_bar()
+
+
+class Source:
+    """A Hub id or a folder. Each model made from it is a new one, on the CPU, in fp32, with dropout off."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+        with self._explained():
+            self.config = AutoConfig.from_pretrained(location, trust_remote_code=False)
+            stops = getattr(self.config, "eos_token_id", None) or []
+            tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+        self.encoder = Encoder(tokenizer, stops if isinstance(stops, list) else [stops])
+        self.is_reward = any(name.endswith("ForSequenceClassification") for name in self.config.architectures or [])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, ValueError) as error:
+            raise Refused(f"Could not load the model {self.location}: {str(error).splitlines()[0]}") from error
+
+    def max_length(self, wanted: int) -> int:
+        return min(wanted, getattr(self.config, "max_position_embeddings", None) or wanted)
+
+    def _load(self, auto: Any, config: Any) -> Any:
+        with self._explained():
+            return auto.from_pretrained(
+                self.location,
+                config=config,
+                dtype=torch.float32,  # a bf16 checkpoint would stay bf16, in which small updates vanish
+                attn_implementation=attention.NAME if attention.can_pack(config) else None,
+                use_safetensors=True,
+                trust_remote_code=False,
+            ).eval()
+
+    def policy(self) -> Any:
+        if self.is_reward:
+            raise Refused(f"{self.location} is a reward model and cannot write text; choose a language model.")
+        return self._load(AutoModelForCausalLM, copy.deepcopy(self.config))
+
+    def scorer(self) -> Any:
+        """A reward model as it is, or a language model with a new scalar head in place of its unembedding."""
+        config = copy.deepcopy(self.config)
+        if not self.is_reward:
+            config.num_labels = 1
+        model = self._load(AutoModelForSequenceClassification, config)
+        if config.num_labels != 1 or not hasattr(model, "score"):
+            raise Refused(f"{self.location} cannot be a reward model: that takes a decoder with one output.")
+        if not self.is_reward:
+            torch.nn.init.normal_(model.score.weight, std=(model.score.in_features + 1) ** -0.5)
+        return model
+
+    def reward_model_for(self, policy: "Source") -> Any:
+        """A trained reward model that can score the very ids which `policy` samples."""
+        if not self.is_reward:
+            raise Refused(f"{self.location} is not a reward model; train one with `train rm`.")
+        probe = [{"role": "user", "content": "Hello"}]
+        ours, theirs = self.encoder, policy.encoder
+        same_words = theirs.tokenizer.get_vocab().items() <= ours.tokenizer.get_vocab().items()
+        if not same_words or ours.prompt(probe) != theirs.prompt(probe):
+            raise Refused("The reward model must have the policy's tokenizer and chat template; train it from that.")
+        return self.scorer()
+
+    def save_policy(self, model: Any, folder: Path) -> None:
+        # Loading tolerates settings such as a temperature without do_sample; saving does not.
+        model.generation_config = type(model.generation_config)(
+            bos_token_id=self.encoder.tokenizer.bos_token_id,
+            eos_token_id=sorted(self.encoder.stops),
+            pad_token_id=self.encoder.stop,
+        )
+        model.save_pretrained(folder)
+        self.encoder.tokenizer.save_pretrained(folder)
+
+    def save_scorer(self, model: Any, folder: Path, shift: float) -> None:
+        """Save so that the stock classification head, which reads the last non-pad token, reads the stop token."""
+        tokenizer = copy.deepcopy(self.encoder.tokenizer)
+        if tokenizer.pad_token_id is None or tokenizer.pad_token_id in self.encoder.stops:
+            tokenizer.add_special_tokens({"pad_token": PAD_TOKEN})
+            if len(tokenizer) > model.get_input_embeddings().num_embeddings:
+                model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        # Many templates put a newline after the stop token. Jinja drops one newline at the end of a template.
+        template = tokenizer.chat_template.removesuffix("\n")
+        tokenizer.chat_template = (
+            "{% set chat %}" + template + "{% endset %}{{ chat if add_generation_prompt else chat.rstrip() }}"
+        )
+        model.config.pad_token_id = tokenizer.pad_token_id
+        model.config.reward_shift = shift  # the stock head has no bias
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)

@@ -1,0 +1,85 @@
+"""Typed settings. One dataclass feeds a method's form, its API field, `--set` and its docs table."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+from rankloop.errors import Refused
+
+T = TypeVar("T")
+BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+
+
+def option(default: T, doc: str, *, low: float = 0, high: float = 1e9, choices: tuple[str, ...] = ()) -> T:
+    return dataclasses.field(default=default, metadata={"doc": doc, "low": low, "high": high, "choices": choices})
+
+
+def _convert(field: dataclasses.Field[Any], given: object) -> object:
+    text, rules = str(given).strip().lower(), field.metadata
+    if field.type is bool:
+        if text in BOOLEANS:
+            return BOOLEANS[text]
+        wanted = "true or false"
+    elif field.type is str:
+        if text in rules["choices"]:
+            return text
+        wanted = "one of " + ", ".join(rules["choices"])
+    else:
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if rules["low"] <= number <= rules["high"] and (field.type is float or number.is_integer()):
+            return number if field.type is float else int(number)
+        wanted = f"a {'whole ' if field.type is int else ''}number from {rules['low']:,.10g} to {rules['high']:,.10g}"
+    raise Refused(f"{field.name} must be {wanted}, not {given!r}.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    @classmethod
+    def parse(cls, given: Mapping[str, object]) -> Self:
+        """Check values as a person types them or as JSON holds them."""
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        if unknown := sorted(given.keys() - fields.keys()):
+            raise Refused(f"There is no setting {unknown[0]!r}; choose from {', '.join(sorted(fields))}.")
+        return cls(**{name: _convert(fields[name], value) for name, value in given.items()})
+
+    def as_dict(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelOptions(Options):
+    seed: int = option(0, "Decides every random choice.", high=2**32)
+    max_length: int = option(1024, "Tokens in a prompt and one response. The oldest turns are dropped to fit.", low=8)
+    precision: str = option(
+        "auto", "Arithmetic: auto is bf16 where the device has it, else fp32.", choices=("auto", "fp32", "bf16")
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class GenerationOptions(ModelOptions):
+    max_new_tokens: int = option(256, "A candidate is cut off after this many tokens.", low=1)
+    temperature: float = option(0.8, "Higher gives more varied candidates; 0 always takes the likeliest token.", high=5)
+    top_p: float = option(1.0, "Sample from the likeliest tokens that hold this much probability.", low=0.01, high=1)
+    resamples: int = option(3, "Further tries for a candidate that is empty or equals another.", high=20)
+    limit: int = option(0, "Stop after this many prompts; 0 takes all.")
+    only_new: bool = option(False, "Leave out prompts that already have a ranking task.")
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopOptions(ModelOptions):
+    batch_size: int = option(8, "Prompts per optimiser step.", low=1)
+    learning_rate: float = option(5e-5, "AdamW's peak learning rate.", high=1)
+    max_steps: int = option(0, "Stop after this many optimiser steps; 0 sets no limit.")
+    lora_rank: int = option(0, "Train LoRA adapters of this rank and merge them in; 0 trains all weights.", high=1024)
+    warmup: float = option(0.1, "Share of the steps over which the learning rate rises.", high=1)
+    final_rate: float = option(0.1, "The learning rate falls on a cosine to this share of its peak.", high=1)
+    weight_decay: float = option(0.0, "AdamW's weight decay.", high=1)
+    max_grad_norm: float = option(1.0, "Each model's gradient is clipped to this norm.", low=1e-6)
+    micro_batch_tokens: int = option(0, "Tokens per forward pass; 0 suits the device. Changes memory, not results.")
+    validations: int = option(2, "Evenly spaced validations after the one at the start; 0 skips them all.", high=1000)
+    sample_prompts: int = option(16, "Validation prompts that are answered at each validation.", low=1)
+    checkpoint_seconds: float = option(600.0, "Time between the saves that an interrupted run resumes from.")

@@ -1,0 +1,64 @@
+"""The subprocess in which model work runs: `python -P -m rankloop.ml.process module:function spec.json`.
+
+Events go to the supervisor as JSON lines on standard output; anything else that is printed goes to standard
+error, the job's log. When standard input closes, for a cancel, a shutdown or a dead worker, the work stops.
+"""
+
+import contextlib
+import json
+import os
+import pkgutil
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from rankloop.errors import Interrupted, Refused
+
+
+class Channel:
+    """How model work reports what it does and learns that it should stop."""
+
+    def __init__(self, deliver: Callable[[dict[str, Any]], object]) -> None:
+        self.deliver = deliver
+        self.stop = threading.Event()
+
+    def send(self, event: str, **data: Any) -> None:
+        self.deliver({"event": event, **data})
+
+    def progress(self, message: str, done: int = 0, total: int = 0) -> None:
+        self.send("progress", message=message, done=done, total=total)
+
+    def check(self, *_: object) -> None:
+        """Raise once the work should stop. Takes any arguments, so that it serves as a forward hook."""
+        if self.stop.is_set():
+            raise Interrupted
+
+
+def main(target: str, spec: str) -> None:
+    events = os.dup(1)
+    os.dup2(2, 1)
+
+    def deliver(event: dict[str, Any]) -> None:
+        # A dead supervisor reads nothing, and the checkpoint must still be written.
+        with contextlib.suppress(BrokenPipeError), open(events, "w", closefd=False) as pipe:
+            pipe.write(json.dumps(event) + "\n")
+
+    channel = Channel(deliver)
+
+    def watch() -> None:
+        os.read(0, 1)
+        channel.stop.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        channel.send("result", result=pkgutil.resolve_name(target)(json.loads(Path(spec).read_text()), channel))
+    except Refused as error:
+        channel.send("refused", message=str(error))
+    except Interrupted:
+        print("Stopped on request.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

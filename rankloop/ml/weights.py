@@ -1,0 +1,59 @@
+"""A model under training: a working copy in the device's fast precision, beside fp32 master weights."""
+
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rankloop.ml.device import Compute
+
+
+class Trainable:
+    def __init__(self, build: Callable[[], Any], compute: Compute, lora_rank: int = 0) -> None:
+        self.build, self.lora_rank = build, lora_rank
+        self.model, _ = self._fresh()
+        self.model.to(compute.device)
+        self.working = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        # Where the working copy stays in fp32, the two share their memory.
+        self.masters: dict[str, Tensor] = {name: p.detach() for name, p in self.working.items()}
+        compute.place(self.model)
+        for name, parameter in self.working.items():
+            parameter.register_post_accumulate_grad_hook(partial(_add_gradient, self.masters[name]))
+
+    def _fresh(self) -> tuple[Any, Callable[[], Any]]:
+        """A model with its adapters, if any, and the function that makes a stock model of it."""
+        model = self.build()
+        if not self.lora_rank:
+            return model, lambda: model
+        from peft import LoraConfig, get_peft_model  # slow to import
+
+        settings = LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects it for GPT-2 by itself
+            adapted = get_peft_model(model, settings)
+        if hasattr(model, "score"):
+            model.score.requires_grad_(True)
+        return model.eval(), adapted.merge_and_unload
+
+    @torch.no_grad()
+    def refresh(self) -> None:
+        """Bring the working copy up to date with the masters."""
+        for name, parameter in self.working.items():
+            if parameter.dtype != torch.float32:
+                parameter.copy_(self.masters[name])
+
+    def export(self) -> Any:
+        """A stock fp32 model on the CPU with the trained weights, adapters merged in."""
+        model, merge = self._fresh()
+        model.load_state_dict(self.masters, strict=False)
+        return merge()
+
+
+def _add_gradient(master: Tensor, parameter: Tensor) -> None:
+    """Gradients add up in fp32, and the working copy's is freed at once."""
+    assert parameter.grad is not None
+    master.grad = parameter.grad.float() if master.grad is None else master.grad.add_(parameter.grad)
+    parameter.grad = None

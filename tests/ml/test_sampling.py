@@ -1,0 +1,59 @@
+import pytest
+import torch
+from transformers import AutoModelForCausalLM
+
+from rankloop.ml import cache
+from rankloop.ml.device import Compute
+from rankloop.ml.sampling import Sampling, draw, sample
+
+PROMPTS = [[5, 6, 7], list(range(10, 40)), [8], [9, 1, 9, 9]]
+
+
+def test_greedy_sampling_equals_plain_transformers(architecture):
+    ours = Compute.choose("fp32").place(architecture.policy())
+    stock = AutoModelForCausalLM.from_pretrained(architecture.location)
+    groups = sample(ours, PROMPTS, [[0, 1]] * 4, Sampling(frozenset([1]), 12, temperature=0))
+    for prompt, group in zip(PROMPTS, groups, strict=True):
+        ids = torch.tensor([prompt])
+        expected = stock.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12, do_sample=False)
+        assert [each.ids for each in group] == [expected[0, len(prompt) :].tolist()] * 2
+
+
+def test_a_sample_depends_on_its_seed_alone_while_rows_leave_and_join(architecture, monkeypatch):
+    model = Compute.choose("fp32").place(architecture.policy())
+    sampling = Sampling(frozenset(range(30)), 15)
+    seeds = [[3 * i, 3 * i + 1, 3 * i + 2] for i in range(4)]
+    alone = [
+        [sample(model, [prompt], [[seed]], sampling)[0][0].ids for seed in own]
+        for prompt, own in zip(PROMPTS, seeds, strict=True)
+    ]
+    monkeypatch.setitem(cache.MAX_ROWS, model.device.type, 5)
+    assert [[each.ids for each in group] for group in sample(model, PROMPTS, seeds, sampling)] == alone
+    assert len({len(ids) for group in alone for ids in group}) > 3
+
+
+def test_settings_saved_with_a_checkpoint_do_not_narrow_sampling(architecture):
+    model = architecture.policy()
+    model.generation_config.update(do_sample=True, top_k=1, suppress_tokens=[7])
+
+    def uniform_over_100(_module, _inputs, logits):
+        return torch.zeros_like(logits).index_fill(-1, torch.arange(100, logits.shape[-1]), -torch.inf)
+
+    model.lm_head.register_forward_hook(uniform_over_100)
+    [samples] = sample(model, [[5]], [range(32)], Sampling(frozenset(), 50))
+    assert {token for each in samples for token in each.ids} == set(range(100))
+
+
+def test_a_stop_token_in_the_prompt_does_not_finish_the_response(policy):
+    [[each]] = sample(policy, [[5, 1, 6, 1]], [[0]], Sampling(frozenset([1]), 4))
+    assert (len(each.ids), each.stopped) == (4, False)
+
+
+@pytest.mark.parametrize(
+    ("temperature", "top_p", "shares"),
+    [(1, 1, [0.1, 0, 0.6, 0.3]), (1, 0.8, [0, 0, 2 / 3, 1 / 3]), (0.5, 1, [1 / 46, 0, 36 / 46, 9 / 46])],
+)
+def test_tokens_are_drawn_in_proportion(temperature, top_p, shares):
+    logits = torch.tensor([0.1, 0, 0.6, 0.3]).log().expand(1000, 4)
+    tokens = draw(logits, torch.arange(1000) / 1000, temperature, top_p)
+    assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.002)

@@ -1,0 +1,59 @@
+"""Small real models with random weights and a tokenizer of single bytes."""
+
+import json
+from pathlib import Path
+
+CHATML = (
+    "{% for m in messages %}<|im_start|>{{ m['role'] }}\n{{ m['content'] }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def tokenizer(template=CHATML, adds_start=False):
+    """As in SmolLM2, the pad token is the stop token."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+    from transformers import PreTrainedTokenizerFast
+
+    words = ["<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet()), "ll"]
+    backend = Tokenizer(models.BPE({word: i for i, word in enumerate(words)}, [("l", "l")]))
+    backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = decoders.ByteLevel()
+    if adds_start:
+        backend.post_processor = processors.TemplateProcessing("<|im_start|> $A", special_tokens=[("<|im_start|>", 0)])
+    special = {"bos_token": "<|im_start|>", "eos_token": "<|im_end|>", "pad_token": "<|im_end|>"}
+    return PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, **special)
+
+
+def model(folder: Path, kind="llama", template=CHATML, **settings) -> str:
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    words = tokenizer(template)
+    sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    sizes |= {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1, "initializer_range": 0.1}
+    if kind not in ("gpt2", "bloom"):
+        sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8, "attention_dropout": 0.1}
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | settings)).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
+
+
+def records(count=12):
+    """Native records in which the response with the most letters "a" is always ranked first."""
+    return [
+        {
+            "prompt": [{"role": "user", "content": f"Question {i}"}],
+            "user_id": f"user-{i}",
+            "split": "validation" if i % 4 == 3 else "train",
+            "responses": [{"text": text + "." * (i % 3)} for text in ("zzz zz", "aaa a", "az z")],
+            "rankings": [{"labeler": "script", "ranks": [3, 1, 2]}],
+            "demonstrations": [{"text": "aaa" + " a" * (i % 3), "labeler": "script"}],
+        }
+        for i in range(count)
+    ]
+
+
+def write_lines(path: Path, rows) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
