@@ -1,0 +1,1 @@
+"""Runs: SFT, reward model and PPO-ptx on a frozen snapshot."""

@@ -1,0 +1,59 @@
+"""A snapshot as the objectives read it, and the order in which they do."""
+
+import json
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rankloop.errors import Refused
+from rankloop.ml.device import Compute, micro_batch_tokens
+from rankloop.ml.loading import Source
+from rankloop.ml.options import LoopOptions
+
+T = TypeVar("T")
+Record = dict[str, Any]  # one line of the native format
+
+
+@dataclass(frozen=True)
+class Inputs:
+    snapshot: Path
+    model: Source
+    compute: Compute
+    reward_model: Source | None = None
+    pretrain_text: Path | None = None
+
+    def records(self, split: str) -> Iterator[Record]:
+        with self.snapshot.open("rb") as lines:
+            yield from (record for record in map(json.loads, lines) if record["split"] == split)
+
+    def tokens(self, options: LoopOptions) -> int:
+        return options.micro_batch_tokens or micro_batch_tokens(self.compute.device)
+
+
+def require(count: int, too_long: int, what: str) -> None:
+    if not count:
+        remedy = f"all {too_long} are too long or do not suit the chat template; raise max_length"
+        raise Refused(f"There are no {what} to train on: {remedy if too_long else 'the training split has none'}.")
+
+
+@lru_cache(maxsize=4)
+def shuffled(size: int, seed: int, epoch: object) -> list[int]:
+    return random.Random(repr((seed, epoch))).sample(range(size), size)
+
+
+def steps_per_epoch(size: int, batch_size: int) -> int:
+    return -(-size // batch_size)
+
+
+def epoch_batch(items: Sequence[T], step: int, batch_size: int, seed: int) -> list[T]:
+    """Each epoch visits every item once, in a new order; its last batch may be short."""
+    epoch, index = divmod(step, steps_per_epoch(len(items), batch_size))
+    return [items[i] for i in shuffled(len(items), seed, epoch)[index * batch_size : (index + 1) * batch_size]]
+
+
+def cycled(size: int, start: int, count: int, seed: int) -> list[int]:
+    """Indices from an endless stream of shuffled passes."""
+    return [shuffled(size, seed, i // size)[i % size] for i in range(start, start + count)]
