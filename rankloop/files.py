@@ -16,10 +16,14 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def publish(source: Path, target: Path) -> None:
-    """Flush a finished file or folder to disk, then give it its final name."""
+def sync(source: Path) -> None:
     for path in (*source.rglob("*"), source):
         _sync(path)
+
+
+def publish(source: Path, target: Path) -> None:
+    """Flush a finished file or folder to disk, then give it its final name."""
+    sync(source)
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.is_dir():
         shutil.rmtree(target)

@@ -43,7 +43,7 @@ class Generator:
             "top_p": options.top_p,
             "max_new_tokens": options.max_new_tokens,
             "max_length": options.max_length,
-            "precision": str(compute.dtype).removeprefix("torch."),
+            "precision": compute.precision,
             "revision": getattr(source.config, "_commit_hash", None),
         }
 

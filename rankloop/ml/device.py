@@ -22,6 +22,13 @@ class Compute:
         bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
         return cls(torch.device(device), torch.bfloat16 if bf16 else torch.float32)
 
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.dtype == torch.bfloat16 else "fp32"
+
+    def __str__(self) -> str:
+        return f"{self.device} in {self.precision}"
+
     def place(self, model: Any) -> Any:
         """Move a model here. Rotary frequencies and a scalar head stay in fp32: bf16 keeps only three digits."""
         for name, parameter in model.named_parameters():

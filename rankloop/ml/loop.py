@@ -89,7 +89,9 @@ class Loop:
         """Train to the end, going on from the newest state in `earlier` and saving state in `folder`."""
         if saved := resume.load(earlier):
             self._restore(*saved)
-        self.channel.send("started", step=self.at.step, steps=self.steps, counts=self.objective.counts)
+        self.channel.send(
+            "started", step=self.at.step, validated=self.at.validated, steps=self.steps, counts=self.objective.counts
+        )
         count = self.options.validations
         due = {math.ceil(self.steps * i / count) for i in range(count + 1)} if count else set()
         saved_at = time.monotonic()

@@ -46,6 +46,10 @@ class Options:
             raise Refused(f"There is no setting {unknown[0]!r}; choose from {', '.join(sorted(fields))}.")
         return cls(**{name: _convert(fields[name], value) for name, value in given.items()})
 
+    @classmethod
+    def described(cls) -> list[dataclasses.Field[Any]]:
+        return sorted(dataclasses.fields(cls), key=lambda field: field.name)
+
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
 

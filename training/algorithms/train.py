@@ -36,6 +36,6 @@ def train(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
         "steps": end.step,
         "prompts_seen": end.prompts_seen,
         "train_seconds": end.train_seconds,
-        "device": f"{inputs.compute.device}, {str(inputs.compute.dtype).removeprefix('torch.')}",
+        "device": str(inputs.compute),
         "versions": {name: version(name) for name in ("torch", "transformers")},
     }

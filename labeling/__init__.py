@@ -1,0 +1,1 @@
+"""Projects, prompts, tasks, rankings and snapshots."""

@@ -1,0 +1,66 @@
+"""Who may do what in a project. Every page and API call goes through `project_for` or `role_in`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
+from django.db.models import OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce, Greatest
+from django.http import Http404, HttpRequest, HttpResponseBase
+
+from labeling.models import Membership, Project
+from rankloop.accounts.models import Role, User
+
+View = Callable[..., HttpResponseBase]
+
+
+class ProjectRequest(HttpRequest):
+    user: User
+    project: Project
+    role: int
+
+
+def projects_of(user: User, role: Role = Role.LABELER) -> QuerySet[Any]:
+    """The projects in which the user has at least this role, each with the `role` that they have."""
+    own = Membership.objects.filter(project=OuterRef("pk"), user=user).values("role")
+    held = Greatest(Coalesce(Subquery(own), 0, output_field=Membership._meta.get_field("role")), Value(user.role or 0))
+    return Project.objects.annotate(role=held).filter(role__gte=role)
+
+
+def project_for(user: Any, slug: str, role: Role) -> tuple[Project, int]:
+    """A project that one is not a member of does not exist."""
+    found = list(
+        Project.objects.raw(
+            "SELECT p.*, m.role FROM labeling_project p "
+            "LEFT JOIN labeling_membership m ON m.project_id = p.id AND m.user_id = %s WHERE p.slug = %s",
+            [user.pk, slug],
+        )
+    )
+    if not found or not (held := max(vars(found[0])["role"] or 0, user.role or 0)):
+        raise Http404("There is no such project.")
+    if held < role:
+        raise PermissionDenied(f"This takes the {role.label.lower()} role.")
+    return found[0], held
+
+
+def model_scopes(user: Any) -> list[str]:
+    """A checkpoint holds what its project's data taught it, so only that project's admins may use it."""
+    return list(projects_of(user, Role.ADMIN).values_list("slug", flat=True))
+
+
+def requires(role: Role) -> Callable[[View], View]:
+    """For a page under a project's slug: puts the project and the user's role in it on the request."""
+
+    def decorate(view: View) -> View:
+        @login_required
+        @wraps(view)
+        def guarded(request: Any, slug: str, **arguments: Any) -> HttpResponseBase:
+            request.project, request.role = project_for(request.user, slug, role)
+            return view(request, **arguments)
+
+        vars(guarded)["role"] = role
+        return guarded
+
+    return decorate

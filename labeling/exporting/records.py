@@ -1,0 +1,99 @@
+"""A project's prompts as records, a few hundred in memory at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from labeling.formats.records import Demonstration, Ranking, Record, Response
+from labeling.models import Candidate, Project, Status, Task
+from labeling.models import Demonstration as StoredDemonstration
+from labeling.models import Ranking as StoredRanking
+from labeling.screening import duplicates_of_training
+
+CHUNK = 250
+PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "released", "report", "extra")
+LABEL = ("uid", "status", "seconds", "guidelines_version", "created_at", "extra", "labeler__name", "labeler__excluded")
+
+
+def status(stored: str, excluded: bool, gold: bool, prompt: str) -> str:
+    """The one rule for what is fit to train on: labels whose status comes out as current."""
+    if stored != Status.CURRENT:
+        return stored
+    return Status.EXCLUDED.value if excluded else Status.GOLD.value if gold else prompt
+
+
+def _label(row: dict[str, Any], gold: bool, prompt: str) -> dict[str, Any]:
+    row["labeler"] = row.pop("labeler__name")
+    row["status"] = status(row["status"], row.pop("labeler__excluded"), gold, prompt)
+    return row
+
+
+def _spread(values: list[Any], places: list[int], size: int) -> list[Any]:
+    """From a task's candidates to all of the prompt's, with None for the others."""
+    spread = [None] * size
+    for place, value in zip(places, values, strict=True):
+        spread[place] = value
+    return spread
+
+
+def _fill(records: dict[int, Record], statuses: dict[int, str]) -> None:
+    # Each query reads what the one before it refers to, so rows that are added meanwhile leave nothing dangling.
+    columns = (*LABEL, "task", "ranks", "ratings", "shown", "all_bad", "comment")
+    rankings: list[Any] = list(StoredRanking.objects.filter(task__prompt__in=records).order_by("id").values(*columns))
+    tasks = list(
+        Task.objects.filter(prompt__in=records, kind=Task.Kind.RANK)
+        .order_by("id")
+        .values_list("id", "prompt", "candidate_ids", "gold", "done", "wanted")
+    )
+    place = {}
+    candidates = Candidate.objects.filter(prompt__in=records).order_by("id")
+    for pk, prompt, *fields in candidates.values_list("id", "prompt", *Response.__slots__):
+        place[pk] = len(records[prompt].responses)
+        records[prompt].responses.append(Response(*fields))
+
+    about = {}
+    waiting = defaultdict(list)
+    for pk, prompt, ids, gold, done, wanted in tasks:
+        about[pk] = prompt, [place[candidate] for candidate in ids], gold is not None
+        if done < wanted and gold is None:
+            waiting[prompt].append(about[pk][1])
+    for prompt, sets in waiting.items():
+        records[prompt].tasks = sets
+    for row in rankings:
+        prompt, places, gold = about[row.pop("task")]
+        size = len(records[prompt].responses)
+        row["ranks"] = _spread(row["ranks"], places, size)
+        row["ratings"] = row["ratings"] and _spread(row["ratings"], places, size)
+        row["shown"] = row["shown"] and [places[i] for i in row["shown"]]
+        records[prompt].rankings.append(Ranking(**_label(row, gold, statuses[prompt])))
+    written: Any = (
+        StoredDemonstration.objects.filter(prompt__in=records).order_by("id").values(*LABEL, "prompt", "text")
+    )
+    for row in written:
+        prompt = row.pop("prompt")
+        records[prompt].demonstrations.append(Demonstration(**_label(row, False, statuses[prompt])))
+
+
+def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
+    """Every prompt with every label, in the order they came; beside each, the status of the prompt itself."""
+    leaked = duplicates_of_training(project)
+    prompts: Any = project.prompts.filter(split=split) if split else project.prompts.all()
+    last = 0
+    while rows := list(prompts.filter(id__gt=last).order_by("id").values("id", *PROMPT)[:CHUNK]):
+        last = rows[-1]["id"]
+        found = {row.pop("id"): Record(**row) for row in rows}
+        statuses = {
+            pk: (Status.REPORTED if r.report else Status.DUPLICATES_TRAINING if pk in leaked else Status.CURRENT).value
+            for pk, r in found.items()
+        }
+        _fill(found, statuses)
+        yield from ((record, statuses[pk]) for pk, record in found.items())
+
+
+def keep_fit(record: Record) -> list[str]:
+    """Take out the labels that are not fit to train on, and return their statuses."""
+    unfit = [label.status for label in (*record.rankings, *record.demonstrations) if label.status != Status.CURRENT]
+    if unfit:
+        record.rankings = [each for each in record.rankings if each.status == Status.CURRENT]
+        record.demonstrations = [each for each in record.demonstrations if each.status == Status.CURRENT]
+    return unfit

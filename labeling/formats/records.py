@@ -1,0 +1,70 @@
+"""A prompt with its responses and labels: what every format is read into and written from."""
+
+import hashlib
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import orjson
+
+Messages = list[dict[str, Any]]
+Extra = dict[str, Any]  # fields that mean nothing to us, kept for the export
+
+
+def content_id(*parts: Any) -> str:
+    return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
+
+
+@dataclass(slots=True)
+class Response:
+    text: str
+    model: str = ""
+    sampling: Any = None
+    seed: int | None = None
+    finish_reason: str = ""
+    extra: Extra = field(default_factory=dict)
+
+
+@dataclass(slots=True, kw_only=True)
+class Label:
+    labeler: str = ""
+    uid: str = ""
+    status: str = "current"
+    seconds: float | None = None
+    guidelines_version: int | None = None
+    created_at: datetime | None = None
+    extra: Extra = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Ranking(Label):
+    ranks: list[int | None]  # per response
+    ratings: list[dict[str, Any] | None] | None = None  # per response
+    shown: list[int] | None = None  # the ranked responses' places, in display order
+    all_bad: bool = False
+    comment: str = ""
+
+
+@dataclass(slots=True)
+class Demonstration(Label):
+    text: str
+
+
+@dataclass(slots=True)
+class Record:
+    messages: Messages
+    user_id: str = ""
+    source: str = ""
+    split: str = ""
+    responses: list[Response] = field(default_factory=list)
+    rankings: list[Ranking] = field(default_factory=list)
+    demonstrations: list[Demonstration] = field(default_factory=list)
+    tasks: list[list[int]] | None = None  # sets of responses, by place, that wait to be ranked
+    held_back: str = ""
+    released: bool = False
+    report: str = ""
+    extra: Extra = field(default_factory=dict)
+    uid: str = ""
+
+    def __post_init__(self) -> None:
+        self.uid = self.uid or content_id(self.messages, self.user_id)

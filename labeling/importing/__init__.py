@@ -1,0 +1,1 @@
+"""From files to prompts, candidates, tasks and labels."""

@@ -1,0 +1,106 @@
+"""An import as a job. It stores in short transactions, so labelers keep working and a new attempt adds only the rest."""
+
+import shutil
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+from django.conf import settings
+from django.db.models import Count
+
+from labeling import figures, screening
+from labeling.formats.records import Record
+from labeling.importing.files import Options, Pass, Rejected
+from labeling.importing.store import Store
+from labeling.models import Project
+from rankloop.files import writing
+from rankloop.jobs import services as jobs
+from rankloop.jobs.attempt import Attempt
+from rankloop.jobs.models import Job
+from rankloop.text.clean import clean_text
+
+BATCH_ROWS = 4000  # database rows that one transaction adds, roughly
+LISTED = 100
+
+
+def start(project: Project, files: Sequence[tuple[str, IO[bytes]]], options: Options) -> Job:
+    """The files are copied into the home, where any worker finds them."""
+    folder = Path("uploads", uuid.uuid4().hex)
+    (settings.HOME / folder).mkdir(parents=True)
+    stored = []
+    for number, (name, file) in enumerate(files):
+        stored.append([clean_text(name), f"{folder}/{number}"])
+        with writing(settings.HOME / stored[-1][1]) as path, path.open("wb") as copy:
+            shutil.copyfileobj(file, copy)
+    title = f"Import {stored[0][0]}" + (f" and {len(stored) - 1} more" if len(stored) > 1 else "")
+    return jobs.enqueue("import", title, project.slug, {"files": stored, "options": asdict(options)})
+
+
+def report_path(job: Job) -> Path:
+    return job.folder / "rejected.jsonl"
+
+
+def rejected_rows(job: Job) -> Iterator[Rejected]:
+    """Each without the row itself."""
+    if report_path(job).exists():
+        with report_path(job).open("rb") as lines:
+            yield from ({name: row[name] for name in ("file", "line", "reason")} for row in map(orjson.loads, lines))
+
+
+def _batches(rows: Pass) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    for record in rows:
+        batch.append(record)
+        k = len(record.responses)
+        size += (
+            2
+            + k
+            + len(record.rankings) * min(k, 20) ** 2 // 2
+            + sum(len(m["content"]) for m in record.messages) // 2000
+        )
+        if size >= BATCH_ROWS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def run(attempt: Attempt) -> dict[str, Any]:
+    job = attempt.job
+    project, options = Project.objects.get(slug=job.scope), Options(**job.params["options"])
+    files = [(name, settings.HOME / path) for name, path in job.params["files"]]
+    store = Store(project)
+    try:
+        with report_path(job).open("wb") as report:
+            for storing in (False, True) if options.strict else (True,):
+                rows = Pass(files, options, lambda row: report.write(orjson.dumps(row) + b"\n"))
+                for batch in _batches(rows):
+                    attempt.progress("Importing" if storing else "Checking", rows.position, rows.size)
+                    if storing:
+                        with attempt.transaction():
+                            store.add(batch)
+                rows.check()
+    finally:
+        # Also after an error halfway: the rows before it are stored, and should be usable.
+        if not attempt.stop.is_set():
+            attempt.note("Looking for duplicates", 1, 1)
+            held_back = screening.screen(project, atomic=attempt.transaction)
+            figures.expire(project)
+    attempt.progress("Checking the split", 1, 1)
+    attempt.leftovers += {path.parent for _, path in files}
+    users = project.prompts.exclude(user_id="").values("user_id").annotate(splits=Count("split", distinct=True))
+    return {
+        **store.counts,
+        "held_back": held_back,
+        "rejected_rows": rows.rejected,
+        "rejected": list(islice(rejected_rows(job), LISTED)),
+        "left_out": dict(rows.left_out + store.notes),
+        "users_in_two_splits": list(
+            users.filter(splits__gt=1).order_by("user_id").values_list("user_id", flat=True)[:LISTED]
+        ),
+    }

@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from labeling import generation, projects
+from rankloop import commands
+from rankloop.jobs import foreground
+from rankloop.ml.options import GenerationOptions
+
+NOTES = {
+    "fewer_than_k": "tasks have fewer than K candidates, since the rest came out identical",
+    "no_choice": "prompts got no task: their candidates were all identical or empty",
+    "too_long": "prompts got no task: they do not fit in max_length",
+}
+
+
+class Command(commands.Command):
+    help = "Sample K candidates for each prompt, and queue them for ranking."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("project")
+        parser.add_argument("--model", action="extend", nargs="+", required=True, help="catalog name, Hub id or folder")
+        parser.add_argument("-k", type=int, help="candidates per prompt, 2 to 9 (default: the project's)")
+        commands.add_settings(parser, {"Settings": GenerationOptions})
+        foreground.add_detach(parser)
+
+    def run(self, **options: Any) -> Any:
+        settings = commands.key_values(options["set"], "--set")
+        job = generation.start(projects.find(options["project"]), options["model"], options["k"], settings, None)
+        return {"job": job.pk} if options["detach"] else foreground.run(job)
+
+    def describe(self, result: Any) -> str:
+        if "job" in result:
+            return f"Queued as job {result['job']}."
+        if not result["tasks"]:
+            return "No prompt was waiting for these models; for another round, use --set seed=N."
+        notes = [f"{result[name]:,} {note}." for name, note in NOTES.items() if result[name]]
+        return "\n".join([f"Added {result['tasks']:,} tasks with {result['candidates']:,} candidates.", *notes])

@@ -1,0 +1,24 @@
+from labeling.models.labels import Comparison, Demonstration, Ranking, Status
+from labeling.models.projects import Figures, Guidelines, Invitation, Labeler, Membership, Project, Snapshot
+from labeling.models.prompts import Candidate, HeldBack, Prompt, Split
+from labeling.models.tasks import Assignment, Task
+
+__all__ = [
+    "Assignment",
+    "Candidate",
+    "Comparison",
+    "Demonstration",
+    "Figures",
+    "Guidelines",
+    "HeldBack",
+    "Invitation",
+    "Labeler",
+    "Membership",
+    "Project",
+    "Prompt",
+    "Ranking",
+    "Snapshot",
+    "Split",
+    "Status",
+    "Task",
+]

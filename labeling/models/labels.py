@@ -1,0 +1,88 @@
+import secrets
+
+from django.db import models
+from django.db.models import F, Q
+from django.utils import timezone
+
+from labeling.models.projects import Labeler, Project
+from labeling.models.prompts import Candidate, Prompt
+from labeling.models.tasks import Assignment, Task
+
+
+class Status(models.TextChoices):
+    """Only current labels are fit to train on. The last four follow from the labeler, the task or the prompt."""
+
+    CURRENT = "current"
+    SUPERSEDED = "superseded"
+    REJECTED = "rejected"
+    EXCLUDED = "excluded"
+    GOLD = "gold"
+    REPORTED = "reported"
+    DUPLICATES_TRAINING = "duplicates_training"
+
+
+def new_uid() -> str:
+    return secrets.token_hex(16)
+
+
+class Label(models.Model):
+    """An edit adds a row and supersedes the old one; only `status` ever changes."""
+
+    uid = models.CharField(max_length=32, default=new_uid)
+    assignment = models.ForeignKey(Assignment, models.CASCADE, null=True)  # null if imported
+    status = models.CharField(max_length=20, choices=Status, default=Status.CURRENT)
+    seconds = models.FloatField(null=True)
+    guidelines_version = models.PositiveIntegerField(null=True)
+    extra = models.JSONField(default=dict)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        abstract = True
+        constraints = [
+            models.UniqueConstraint(fields=["assignment"], condition=Q(status="current"), name="one_current_%(class)s")
+        ]
+
+
+class Ranking(Label):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="rankings", db_index=False)
+    task = models.ForeignKey(Task, models.CASCADE, related_name="rankings", db_index=False)
+    labeler = models.ForeignKey(Labeler, models.CASCADE, related_name="rankings", db_index=False)
+    # These three refer to the task's candidates by place.
+    ranks = models.JSONField()
+    ratings = models.JSONField(null=True)  # per candidate, its answers by question
+    shown = models.JSONField(null=True)  # the places in display order
+    all_bad = models.BooleanField(default=False)
+    comment = models.TextField(blank=True)
+
+    class Meta:
+        constraints = [
+            *Label.Meta.constraints,
+            models.UniqueConstraint(fields=["task", "uid"], name="one_ranking_per_uid"),
+        ]
+        indexes = [models.Index(fields=["project", "id"]), models.Index(fields=["labeler", "created_at"])]
+
+
+class Comparison(models.Model):
+    ranking = models.ForeignKey(Ranking, models.CASCADE, related_name="comparisons", db_index=False)
+    # A candidate is deleted only with its prompt, which takes these rows along by way of the ranking.
+    chosen = models.ForeignKey(Candidate, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    rejected = models.ForeignKey(Candidate, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    tie = models.BooleanField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["ranking", "chosen", "rejected"], name="one_comparison_per_pair"),
+            models.CheckConstraint(condition=~Q(chosen=F("rejected")), name="two_candidates"),
+        ]
+
+
+class Demonstration(Label):
+    prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="demonstrations", db_index=False)
+    labeler = models.ForeignKey(Labeler, models.CASCADE, related_name="demonstrations")
+    text = models.TextField()
+
+    class Meta:
+        constraints = [
+            *Label.Meta.constraints,
+            models.UniqueConstraint(fields=["prompt", "uid"], name="one_demonstration_per_uid"),
+        ]

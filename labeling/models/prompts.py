@@ -1,0 +1,68 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from labeling.models.projects import Labeler, Project
+
+
+class Split(models.TextChoices):
+    TRAIN = "train"
+    VALIDATION = "validation"
+    TEST = "test"
+
+
+class HeldBack(models.TextChoices):
+    DUPLICATE = "duplicate", "duplicate"
+    CAP = "cap", "over its user's cap"
+    UNSCREENED = "unscreened", "import not finished"
+
+
+class Prompt(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="prompts", db_index=False)
+    uid = models.CharField(max_length=32)  # a hash of messages and user ID
+    messages = models.JSONField()
+    user_id = models.CharField(max_length=200, blank=True)  # who submitted it, not who labels it
+    source = models.CharField(max_length=200, blank=True)
+    extra = models.JSONField(default=dict)  # fields of the imported row that mean nothing to us
+    created_at = models.DateTimeField(default=timezone.now)
+
+    split = models.CharField(max_length=10, choices=Split)
+    split_point = models.PositiveSmallIntegerField(null=True)  # the hash that decided it; null if a file did
+
+    # For finding duplicates; see labeling.duplicates.
+    text = models.TextField()
+    bucket = models.BigIntegerField()
+    held_back = models.CharField(max_length=10, choices=HeldBack, blank=True)
+    duplicate_of = models.ForeignKey("self", models.SET_NULL, null=True, related_name="+")
+    released = models.BooleanField(default=False)
+
+    report = models.TextField(blank=True)  # why it was reported; it is then neither labelled nor trained on
+    reported_by = models.ForeignKey(Labeler, models.SET_NULL, null=True, related_name="+", db_index=False)
+    in_review = models.BooleanField(default=False)
+    unanswered = models.BooleanField(default=True)  # it has no demonstration and no task to write one
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "uid"], name="one_prompt_per_uid")]
+        indexes = [
+            models.Index(fields=["project", "id"]),
+            models.Index(fields=["project", "bucket"]),
+            models.Index(fields=["project", "user_id"]),
+            models.Index(fields=["project", "id"], condition=Q(unanswered=True), name="unanswered_prompts"),
+            models.Index(fields=["project", "id"], condition=Q(in_review=True), name="prompts_in_review"),
+        ]
+
+    @property
+    def last_turn(self) -> str:
+        return self.messages[-1]["content"]
+
+
+class Candidate(models.Model):
+    """Never changed once stored."""
+
+    prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="candidates")
+    text = models.TextField(blank=True)
+    model = models.TextField(blank=True)
+    sampling = models.JSONField(null=True)
+    seed = models.BigIntegerField(null=True)
+    finish_reason = models.TextField(blank=True)
+    extra = models.JSONField(default=dict)

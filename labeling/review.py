@@ -1,0 +1,119 @@
+"""An admin's decisions on disagreements, reports and labelers. None of them deletes a vote."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from itertools import combinations
+from typing import Any
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.db.models.functions import Greatest
+
+from labeling import screening
+from labeling.comparisons import store_comparisons
+from labeling.models import Assignment, Demonstration, Labeler, Prompt, Ranking, Status, Task
+from rankloop.bulk import chunks
+from rankloop.errors import Refused
+
+State = Assignment.State
+REVIEW_FROM = 1 / 3
+
+
+def disagreement_to_review(rankings: Sequence[Sequence[int]]) -> float | None:
+    """How often two labelers order a pair in opposite ways, if that is often enough to be looked at."""
+    if len(rankings) < 2:
+        return None
+    places = list(combinations(range(len(rankings[0])), 2))
+    opposed = sum(sum(r[i] < r[j] for r in rankings) * sum(r[i] > r[j] for r in rankings) for i, j in places)
+    share = opposed / (len(places) * len(rankings) * (len(rankings) - 1) / 2)
+    return share if share >= REVIEW_FROM else None
+
+
+def _counted(tasks: Collection[int]) -> QuerySet[Ranking]:
+    return Ranking.objects.filter(task__in=tasks, status=Status.CURRENT, labeler__excluded=False)
+
+
+def review_disagreements(tasks: Collection[int]) -> None:
+    """Put these tasks in the review queue, or take them out, as their rankings now stand."""
+    rankings = defaultdict(list)
+    for task, ranks in _counted(tasks).values_list("task", "ranks"):
+        rankings[task].append(ranks)
+    by_share = defaultdict(list)
+    for task in tasks:
+        by_share[disagreement_to_review(rankings[task])].append(task)
+    for share, ids in by_share.items():
+        Task.objects.filter(pk__in=ids, gold__isnull=True).update(disagreement=share)
+
+
+def accept(task: Task) -> None:
+    """The labelers differ in earnest; all their votes stay."""
+    Task.objects.filter(pk=task.pk).update(disagreement=None)
+
+
+def ask_one_more(task: Task) -> None:
+    """Asking twice before anyone has answered asks once."""
+    Task.objects.filter(pk=task.pk).update(wanted=Greatest("wanted", F("done") + 1), disagreement=None)
+
+
+@transaction.atomic
+def set_rejected(label: Ranking | Demonstration, rejected: bool) -> None:
+    """Rejected work is left out of training, and its task is offered to someone else. It can be restored."""
+    labeler = Labeler.objects.select_for_update(no_key=True).get(pk=label.labeler_id)
+    old, new = (Status.CURRENT, Status.REJECTED) if rejected else (Status.REJECTED, Status.CURRENT)
+    if not type(label).objects.filter(pk=label.pk, status=old).update(status=new):
+        raise Refused(f"This label is not {old}; it may have been changed meanwhile.")
+    state = State.REJECTED if rejected else State.EXCLUDED if labeler.excluded else State.DONE
+    Assignment.objects.filter(pk=label.assignment_id or 0).update(state=state)
+    task = label.task_id if isinstance(label, Ranking) else label.assignment and label.assignment.task_id
+    if task and not labeler.excluded:
+        _count(Task.objects.filter(pk=task), -1 if rejected else 1)
+        review_disagreements([task])
+
+
+def _count(tasks: QuerySet[Task], change: int) -> None:
+    tasks.update(taken=F("taken") + change, done=F("done") + change)
+
+
+@transaction.atomic
+def correct(task: Task, name: str, ranks: list[int]) -> Ranking:
+    """The admin's ranking takes the place of the labelers', which stay on record as rejected."""
+    for ranking in task.rankings.filter(status=Status.CURRENT).order_by("labeler"):
+        set_rejected(ranking, True)
+    labeler, _ = Labeler.objects.get_or_create(project=task.project, name=name)
+    ranking = task.rankings.create(project=task.project, labeler=labeler, ranks=ranks)
+    store_comparisons([(ranking.pk, task.candidate_ids, ranks)])
+    row = Task.objects.filter(pk=task.pk)
+    _count(row, 0 if labeler.excluded else 1)
+    row.update(wanted=F("done"), disagreement=None)
+    return ranking
+
+
+@transaction.atomic
+def set_excluded(labeler: Labeler, excluded: bool) -> None:
+    """An excluded labeler's work is left out of exports and later snapshots, and their tasks are offered again."""
+    if not Labeler.objects.filter(pk=labeler.pk, excluded=not excluded).update(excluded=excluded):
+        return
+    old, new = (State.DONE, State.EXCLUDED) if excluded else (State.EXCLUDED, State.DONE)
+    labeler.assignments.filter(state=old).update(state=new)
+    labels: dict[int, int] = defaultdict(int)
+    rankings: Any = labeler.rankings.filter(status=Status.CURRENT).values_list("task", flat=True)
+    written: Any = labeler.demonstrations.filter(status=Status.CURRENT, assignment__isnull=False)
+    for task in [*rankings, *written.values_list("assignment__task", flat=True)]:
+        labels[task] += 1  # a file may hold several rankings of one task by one labeler
+    for tasks in chunks(sorted(labels), 2000):
+        for count in {labels[task] for task in tasks}:
+            _count(Task.objects.filter(pk__in=[t for t in tasks if labels[t] == count]), -count if excluded else count)
+        review_disagreements(tasks)
+
+
+def report(prompt: int, labeler: Labeler, reason: str) -> None:
+    Prompt.objects.filter(pk=prompt, report="").update(report=reason, reported_by=labeler, in_review=True)
+    screening.update_queue([prompt])
+
+
+@transaction.atomic
+def decide_report(prompt: Prompt, upheld: bool) -> None:
+    """A prompt whose report is upheld stays out of labeling and training."""
+    cleared = {} if upheld else {"report": "", "reported_by": None}
+    Prompt.objects.filter(pk=prompt.pk).update(in_review=False, **cleared)
+    screening.update_queue([prompt.pk])

@@ -1,0 +1,1 @@
+"""Agreement and bias among labelers. No Django here."""

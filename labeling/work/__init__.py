@@ -1,0 +1,1 @@
+"""A labeler's work: leasing a task, submitting it, and gold tasks."""

@@ -1,0 +1,42 @@
+"""What a labeler may see of an assignment: nothing that tells where a candidate came from, or that a task is gold."""
+
+from typing import Any
+
+from labeling.models import Assignment, Candidate, Prompt, Ranking, Status, Task
+
+
+def shown(assignment: Assignment) -> dict[str, Any]:
+    task = assignment.task
+    found = Candidate.objects.filter(pk__in=task.candidate_ids).values_list("id", "text", "finish_reason")
+    candidates = {pk: {"text": text, "cut_off": reason == "length"} for pk, text, reason in found}
+    messages = Prompt.objects.values_list("messages", flat=True).get(pk=task.prompt_id)
+    return {
+        "assignment": assignment.pk,
+        "prompt": [{"role": message["role"], "content": message["content"]} for message in messages],
+        "candidates": [{"id": key, **candidates[task.candidate_ids[index]]} for key, index in assignment.shown],
+    }
+
+
+def best_candidate(task: Task) -> str:
+    """A start for a demonstration: the response that the prompt's latest ranking put first. Never a gold answer."""
+    rankings = Ranking.objects.filter(
+        task__prompt=task.prompt_id, task__gold__isnull=True, status=Status.CURRENT, labeler__excluded=False
+    )
+    if latest := rankings.order_by("-id").values_list("ranks", "task__candidate_ids").first():
+        return Candidate.objects.get(pk=min(zip(*latest, strict=True))[1]).text
+    return ""
+
+
+def as_draft(assignment: Assignment) -> dict[str, Any] | None:
+    """The assignment's current label in the form in which it was submitted."""
+    if demonstration := assignment.demonstration_set.filter(status=Status.CURRENT).first():
+        return {"text": demonstration.text, "seconds": demonstration.seconds}
+    if ranking := assignment.ranking_set.filter(status=Status.CURRENT).first():
+        return {
+            "ranks": {key: ranking.ranks[index] for key, index in assignment.shown},
+            "ratings": {key: ranking.ratings[index] for key, index in assignment.shown} if ranking.ratings else {},
+            "all_bad": ranking.all_bad,
+            "comment": ranking.comment,
+            "seconds": ranking.seconds,
+        }
+    return None

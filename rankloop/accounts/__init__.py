@@ -1,0 +1,1 @@
+"""Users, their roles, sign-in links and API tokens."""

@@ -1,0 +1,41 @@
+"""What every API route shares: strict JSON in, and errors as {"detail": "one sentence"}."""
+
+from collections.abc import Mapping
+from typing import IO, Any
+
+from django.conf import settings
+from rest_framework import exceptions, parsers, views
+from rest_framework.response import Response
+
+from rankloop.errors import Refused
+from rankloop.text.clean import parse_json
+
+
+def read_object(body: bytes) -> dict[str, Any]:
+    if len(body) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        raise Refused(f"The request is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+    data = parse_json(body)
+    if not isinstance(data, dict):
+        raise Refused("The request must be a JSON object.")
+    return data
+
+
+class JSONParser(parsers.BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: IO[bytes], media_type: Any = None, parser_context: Any = None) -> dict[str, Any]:
+        return read_object(stream.read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1))
+
+
+def _sentence(detail: Any) -> str:
+    if isinstance(detail, Mapping):
+        return " ".join(f"{name}: {_sentence(problem)}" for name, problem in detail.items())
+    return " ".join(map(_sentence, detail)) if isinstance(detail, list) else str(detail)
+
+
+def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Refused):
+        return Response({"detail": str(error)}, status=400)
+    if isinstance(error, exceptions.ValidationError):
+        return Response({"detail": _sentence(error.detail)}, status=400)
+    return views.exception_handler(error, context)

@@ -1,0 +1,33 @@
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+from django.db.models.functions import Lower
+from django.utils import timezone
+
+from rankloop.jobs.models import Job
+
+
+class Kind(models.TextChoices):
+    POLICY = "policy", "language model"
+    REWARD = "reward", "reward model"
+
+
+class Checkpoint(models.Model):
+    """A Hugging Face folder with a name. A run takes its name at launch, so that later runs can build on it."""
+
+    name = models.CharField(max_length=100)
+    kind = models.CharField(max_length=10, choices=Kind)
+    folder = models.TextField()  # absolute, or within the home
+    scope = models.CharField(max_length=50, blank=True)  # the slug of the project it learned from; empty for anyone's
+    parents = models.JSONField(default=list)  # the models that it was made from, by name
+    job = models.OneToOneField(Job, models.CASCADE, null=True, related_name="+")
+    ready = models.BooleanField(default=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("name"), name="one_checkpoint_per_name")]
+
+    @property
+    def path(self) -> Path:
+        return settings.HOME / self.folder

@@ -1,0 +1,78 @@
+"""From what a person calls a model to where it is."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from rankloop.catalog.models import Checkpoint, Kind
+from rankloop.errors import Refused
+from rankloop.jobs.models import Job
+from rankloop.text.clean import parse_json
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
+
+# The slugs of the projects whose checkpoints someone may use. None is the operator at a shell, who may also name a
+# folder; no page or API call can.
+Scopes = Collection[str] | None
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    location: str  # a Hub id or an absolute path
+    job: Job | None = None  # the run that has still to make it
+
+
+def visible(scopes: Scopes) -> QuerySet[Checkpoint]:
+    everything = Checkpoint.objects.order_by("-id")
+    return everything if scopes is None else everything.filter(scope__in=["", *scopes])
+
+
+def _folder_kind(folder: Path) -> Kind:
+    if not (folder / "config.json").is_file():
+        raise Refused(f"{folder} is not a model's folder: it has no config.json.")
+    architectures = parse_json((folder / "config.json").read_bytes()).get("architectures") or []
+    return Kind.REWARD if any(name.endswith("ForSequenceClassification") for name in architectures) else Kind.POLICY
+
+
+def resolve(name: str, scopes: Scopes, kind: Kind | None = None) -> Model:
+    """A catalog name, else a folder, else a Hub id."""
+    name = name.strip()
+    found: str | None = None
+    if checkpoint := visible(scopes).filter(name__iexact=name).select_related("job").first():
+        waits_for = None if checkpoint.ready else checkpoint.job
+        if waits_for and waits_for.resumable:
+            raise Refused(f"The run that makes {name} did not finish; resume it first.")
+        model, found = Model(checkpoint.name, str(checkpoint.path), waits_for), checkpoint.kind
+    elif scopes is None and name and (folder := Path(name).expanduser().resolve()).is_dir():
+        model, found = Model(str(folder), str(folder)), _folder_kind(folder)
+    elif re.fullmatch(f"({NAME}/)?{NAME}", name) and ".." not in name:
+        model = Model(name, name)
+    else:
+        or_folder = ", a folder" if scopes is None else ""
+        raise Refused(f"{name!r} is not a name in the catalog{or_folder} or a Hugging Face model id.")
+    if kind and found and found != kind:
+        raise Refused(f"{name} is a {Kind(found).label}, and a {kind.label} is needed here.")
+    return model
+
+
+def create(name: str, **fields: Any) -> Checkpoint:
+    if not re.fullmatch(NAME, name):
+        raise Refused("A name has up to 96 letters, digits, dots, dashes and underscores, and starts with no sign.")
+    try:
+        with transaction.atomic():
+            return Checkpoint.objects.create(name=name, **fields)
+    except IntegrityError:
+        raise Refused(f"The name {name} is taken; choose another.") from None
+
+
+def add_folder(name: str, folder: Path) -> Checkpoint:
+    """Offer a model that is already on the server in every project's forms."""
+    folder = folder.expanduser().resolve()
+    return create(name, kind=_folder_kind(folder), folder=str(folder), ready=True)

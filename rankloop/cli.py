@@ -1,0 +1,25 @@
+"""The `rankloop` command."""
+
+import os
+import sys
+
+from django.core.management import execute_from_command_line, get_commands, load_command_class
+
+APPS = ("rankloop", "labeling", "training")
+
+
+def _overview() -> str:
+    import django
+
+    django.setup()
+    ours = {name: load_command_class(app, name).help for name, app in get_commands().items() if app in APPS}
+    lines = (f"  {name:<10}{summary}" for name, summary in sorted(ours.items()))
+    return "\n".join(["Usage: rankloop COMMAND [--help]", "", *lines])
+
+
+def main() -> None:
+    os.environ["DJANGO_SETTINGS_MODULE"] = "rankloop.settings"
+    if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+        print(_overview())
+    else:
+        execute_from_command_line(["rankloop", *sys.argv[1:]])

@@ -1,0 +1,95 @@
+"""What all commands share: a migrated home, `--json`, and one sentence on failure."""
+
+import json
+import os
+import sys
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand, call_command
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+
+from rankloop.errors import Refused
+from rankloop.home import setting_up
+from rankloop.ml.options import Options
+
+DJANGO_OPTIONS = (
+    "--version",
+    "--verbosity",
+    "--settings",
+    "--pythonpath",
+    "--traceback",
+    "--no-color",
+    "--force-color",
+)
+
+
+def migrate() -> None:
+    with setting_up(settings.HOME):
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, skip_checks=True)
+
+
+def key_values(given: list[str], flag: str) -> dict[str, str]:
+    if malformed := [item for item in given if "=" not in item]:
+        raise Refused(f"{flag} takes key=value, not {malformed[0]!r}.")
+    return {key.strip(): value for key, _, value in (item.partition("=") for item in given)}
+
+
+def add_settings(parser: ArgumentParser, tables: Mapping[str, type[Options]]) -> None:
+    """`--set`, with its keys listed under `--help`."""
+    parser.formatter_class = RawDescriptionHelpFormatter
+    parser.epilog = "\n\n".join(
+        "\n".join([f"{title}:", *(f"  {f'{f.name}={f.default}':<26}{f.metadata['doc']}" for f in options.described())])
+        for title, options in tables.items()
+    )
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change one setting")
+
+
+class Command(BaseCommand):
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = set(DJANGO_OPTIONS)
+    needs_database = True
+
+    def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> Any:
+        parser = super().create_parser(prog_name, subcommand, **kwargs)
+        parser.add_argument("--json", action="store_true", help="print the result as one JSON value")
+        return parser
+
+    def run(self, **options: Any) -> Any:
+        """Do the work and return its result as JSON data, or None if there is nothing to print."""
+        raise NotImplementedError
+
+    def describe(self, result: Any) -> str:
+        """The result for a person to read."""
+        return str(result)
+
+    def show(self, result: Any) -> None:
+        self.stdout.write(json.dumps(result, cls=DjangoJSONEncoder) if self.json else self.describe(result))
+
+    def say(self, message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    def handle(self, **options: Any) -> None:
+        self.json = options["json"]
+        try:
+            if self.needs_database:
+                migrate()
+            if (result := self.run(**options)) is not None:
+                self.show(result)
+        except Refused as error:
+            sys.exit(str(error))
+        except OperationalError as error:
+            sys.exit(f"The database cannot be used: {str(error).splitlines()[0]}")
+        except BrokenPipeError:  # as after `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
+        except OSError as error:
+            sys.exit(f"{error.filename or 'Error'}: {error.strerror}.")
+        except KeyboardInterrupt:
+            sys.exit(130)

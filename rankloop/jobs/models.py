@@ -1,0 +1,76 @@
+import uuid
+from pathlib import Path
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+LOG_TAIL = 64 * 1024
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (State.QUEUED, State.RUNNING)
+
+
+class Job(models.Model):
+    key = models.UUIDField(default=uuid.uuid4)  # names its folder, which then no other database's job can share
+    kind = models.CharField(max_length=20)
+    queue = models.CharField(max_length=20)
+    title = models.TextField()
+    scope = models.CharField(max_length=50, db_index=True)  # the slug of the project whose members may see it
+    params = models.JSONField(default=dict)
+    after = models.ManyToManyField("self", symmetrical=False, related_name="+")
+
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
+    cancelling = models.BooleanField(default=False)
+    attempt = models.PositiveIntegerField(default=0)
+    crashes = models.PositiveIntegerField(default=0)
+    slot = models.TextField(blank=True)  # where the attempt runs
+
+    message = models.TextField(blank=True)
+    done = models.BigIntegerField(default=0)
+    total = models.BigIntegerField(default=0)
+    seconds_left = models.FloatField(null=True)
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+
+    created_at = models.DateTimeField(default=timezone.now)
+    published_at = models.DateTimeField(null=True)
+    started_at = models.DateTimeField(null=True)
+    heartbeat_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    @property
+    def active(self) -> bool:
+        return self.state in ACTIVE
+
+    @property
+    def resumable(self) -> bool:
+        return self.state in (State.FAILED, State.CANCELLED)
+
+    @property
+    def folder(self) -> Path:
+        return settings.HOME / "jobs" / self.key.hex
+
+    @property
+    def log_path(self) -> Path:
+        return self.folder / "log.txt"
+
+    def log(self) -> str:
+        """The end of the log."""
+        if not self.log_path.exists():
+            return ""
+        with self.log_path.open("rb") as file:
+            file.seek(max(0, self.log_path.stat().st_size - LOG_TAIL))
+            return file.read().decode(errors="replace")
+
+    def as_json(self) -> dict[str, object]:
+        names = "id kind title state message done total seconds_left result error created_at started_at finished_at"
+        return {name: getattr(self, name) for name in names.split()}

@@ -1,0 +1,78 @@
+"""Creating jobs and moving them between states. Every move is a conditional UPDATE, so races have one winner."""
+
+import shutil
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Now
+
+from rankloop.errors import Refused
+from rankloop.jobs import slots
+from rankloop.jobs.models import ACTIVE, Job, State
+
+STOPPED = (State.FAILED, State.CANCELLED)
+
+
+@transaction.atomic
+def enqueue(kind: str, title: str, scope: str, params: dict[str, Any], after: Iterable[Job] = ()) -> Job:
+    job = Job.objects.create(kind=kind, queue=settings.JOB_KINDS[kind][1], title=title, scope=scope, params=params)
+    job.after.add(*after)
+    return job
+
+
+def ready() -> QuerySet[Job]:
+    """Queued jobs that wait for no other."""
+    return Job.objects.filter(state=State.QUEUED).exclude(after__state__in=(*ACTIVE, *STOPPED))
+
+
+def cancel(job: Job) -> None:
+    """A running job stops at its next safe point, keeping what it needs to resume."""
+    row = Job.objects.filter(pk=job.pk)
+    if not row.filter(state=State.QUEUED).update(state=State.CANCELLED, finished_at=Now()):
+        row.filter(state=State.RUNNING).update(cancelling=True)
+
+
+@transaction.atomic
+def resume(job: Job) -> None:
+    """Queue a failed or cancelled job again, with the stopped jobs that it waits for."""
+    fresh = {"error": "", "message": "", "cancelling": False, "crashes": 0, "finished_at": None, "published_at": None}
+    if not Job.objects.filter(pk=job.pk, state__in=STOPPED).update(state=State.QUEUED, **fresh):
+        raise Refused(f"Job {job.pk} has not failed or been cancelled, so there is nothing to resume.")
+    for earlier in job.after.filter(state__in=STOPPED):
+        resume(earlier)
+
+
+def discard(job: Job) -> None:
+    folder = job.folder
+    job.delete()
+    transaction.on_commit(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+def put_back(attempts: QuerySet[Job], *, crashed: bool) -> None:
+    """End running attempts that neither succeeded nor failed."""
+    attempts = attempts.filter(state=State.RUNNING)
+    attempts.filter(cancelling=True).update(state=State.CANCELLED, finished_at=Now())
+    if crashed:
+        attempts.filter(crashes__gte=settings.JOB_MAX_CRASHES - 1).update(
+            state=State.FAILED,
+            finished_at=Now(),
+            error=f"Its process died {settings.JOB_MAX_CRASHES} times; the usual cause is too little memory.",
+        )
+    attempts.update(state=State.QUEUED, crashes=F("crashes") + crashed, published_at=None, seconds_left=None)
+
+
+def recover() -> None:
+    """Queue the jobs of dead workers again, and fail those that wait for a job which will not succeed."""
+    # The database's clock, as for the heartbeats: hosts' clocks may differ.
+    stale = Q(heartbeat_at__lt=Now() - timedelta(seconds=settings.JOB_STALE_SECONDS))
+    for job in Job.objects.filter(state=State.RUNNING).annotate(stale=stale):
+        if not slots.held_here(job.slot) and (job.stale or slots.abandoned(job.slot)):
+            put_back(Job.objects.filter(pk=job.pk, attempt=job.attempt), crashed=True)
+    for pk, title in Job.objects.filter(state=State.QUEUED, after__state__in=STOPPED).values_list("pk", "after__title"):
+        Job.objects.filter(pk=pk, state=State.QUEUED).update(
+            state=State.FAILED, finished_at=Now(), error=f"It needs “{title}”, which did not finish."
+        )

@@ -1,0 +1,50 @@
+"""Small things that many pages do."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect
+
+from rankloop.errors import Refused
+from rankloop.ml.options import Options
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None
+
+
+def done(request: HttpRequest, message: str, to: str, *args: object) -> HttpResponse:
+    messages.success(request, message)
+    return redirect(to, *args)
+
+
+@contextmanager
+def refusals_on(form: forms.BaseForm) -> Iterator[None]:
+    """Show a service's refusal above the form, which keeps what was typed."""
+    try:
+        yield
+    except Refused as error:
+        form.add_error(None, str(error))
+
+
+class OptionsForm(forms.Form):
+    """One field per setting. A field left empty keeps the default, which it shows as its placeholder."""
+
+    def __init__(self, options: type[Options], data: Any, defaults: Mapping[str, object] | None = None) -> None:
+        super().__init__(data, prefix="set")
+        for field in options.described():
+            default = (defaults or {}).get(field.name, field.default)
+            choices = ("true", "false") if field.type is bool else field.metadata["choices"]
+            widget: forms.Widget = forms.TextInput({"placeholder": str(default), "inputmode": "decimal"})
+            if choices:
+                widget = forms.Select(choices=[("", f"{str(default).lower()} (default)"), *((c, c) for c in choices)])
+            self.fields[field.name] = forms.CharField(
+                label=field.name, help_text=field.metadata["doc"], required=False, widget=widget
+            )
+
+    def given(self) -> dict[str, object]:
+        return {name: value for name, value in self.cleaned_data.items() if value}

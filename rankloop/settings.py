@@ -1,0 +1,157 @@
+"""Django's settings. What an operator may change comes from the environment; docs/deployment.md lists it."""
+
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+
+from rankloop.home import secret_key
+
+env = environ.Env()
+
+HOME = Path(env.str("RANKLOOP_HOME", "") or "~/.rankloop").expanduser().resolve()
+HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+PUBLIC_URL: str = env.str("RANKLOOP_URL", "").rstrip("/")
+REDIS_URL: str = env.str("REDIS_URL", "")
+
+DEBUG = False
+SECRET_KEY = env.str("RANKLOOP_SECRET_KEY", "") or secret_key(HOME)
+_public = urlsplit(PUBLIC_URL)
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [_public.hostname])]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+# Cookies ignore the port, so the default names would clash with any other Django site on localhost.
+SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "rankloop_session", "rankloop_csrf"
+SESSION_COOKIE_AGE = 30 * 24 * 3600
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "base-uri": ["'none'"],
+        "object-src": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+INSTALLED_APPS = [
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "django_htmx",
+    "rankloop",
+    "rankloop.accounts",
+    "rankloop.jobs",
+    "rankloop.catalog",
+    "labeling",
+    "training",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+]
+ROOT_URLCONF = "rankloop.urls"
+
+# A wheel holds templates/ and static/ inside the package, where Django finds them by itself.
+_checkout = Path(__file__).resolve().parent.parent
+_in_checkout = not (_checkout / "rankloop" / "templates").exists()
+_templates = _checkout / ("templates" if _in_checkout else "rankloop/templates")
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_templates],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["rankloop.templatetags.display", "django.templatetags.static"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_checkout / "static"] if _in_checkout else []
+WHITENOISE_USE_FINDERS = True  # no collectstatic step
+USE_I18N = False
+TIME_ZONE = "UTC"
+
+_database: dict[str, Any] = {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME / "rankloop.sqlite3"}
+if env.str("DATABASE_URL", ""):
+    _database = env.db_url()
+if _database.get("ENGINE") == "django.db.backends.sqlite3":
+    # A deferred transaction that reads and then writes fails at once if another wrote between, whatever the timeout.
+    _database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 30,
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+    }
+DATABASES = {"default": _database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+# Failed sign-ins are counted here, so that all web processes share the count and none needs Redis to serve.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "rankloop_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
+
+AUTH_USER_MODEL = "accounts.User"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL, LOGIN_REDIRECT_URL = "account_login", "/"
+ACCOUNT_ADAPTER = "rankloop.accounts.adapter.Adapter"
+ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": ["rankloop.accounts.authentication.TokenAuthentication"],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PARSER_CLASSES": ["rankloop.api.JSONParser"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "EXCEPTION_HANDLER": "rankloop.api.handle_exception",
+    "URL_FORMAT_OVERRIDE": None,  # `format` names an export format
+}
+
+# Kind of job: its function and its queue.
+JOB_KINDS = {
+    "import": ("labeling.importing.job:run", "default"),
+    "snapshot": ("labeling.snapshots:run", "default"),
+    "figures": ("labeling.figures:run", "default"),
+    "generate": ("labeling.generation:run", "generate"),
+    "train": ("training.job:run", "train"),
+}
+# Jobs that one device runs at once, by queue. Imports and generation never wait behind training.
+JOB_SLOTS = {"default": 4, "generate": 1, "train": 1}
+JOB_STALE_SECONDS = 30
+JOB_MAX_CRASHES = 5
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},  # a 404's path can hold a sign-in link
+        "waitress.queue": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,88 @@
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from labeling.models import Project, Snapshot
+from rankloop.catalog.models import Checkpoint
+from rankloop.jobs.models import Job
+from training.algorithms.config import METHODS
+
+
+class PretrainText(models.Model):
+    """A file of plain text for PPO-ptx, stored as UTF-8 under its hash."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    name = models.TextField()
+    sha256 = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "sha256"], name="one_text_per_hash")]
+
+    @property
+    def path(self) -> Path:
+        return settings.HOME / "texts" / f"{self.sha256}.txt"
+
+
+class Run(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    method = models.CharField(max_length=10)
+    options = models.JSONField()
+    model = models.TextField()
+    reward_model = models.TextField(blank=True)
+    pretrain_text = models.ForeignKey(PretrainText, models.PROTECT, null=True, related_name="+")
+    snapshot = models.ForeignKey(Snapshot, models.PROTECT, related_name="+")
+    checkpoint = models.OneToOneField(Checkpoint, models.CASCADE, related_name="+")
+    job = models.OneToOneField(Job, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    counts = models.JSONField(default=dict)  # the data that it uses and leaves out
+    result = models.JSONField(null=True)
+
+    @property
+    def name(self) -> str:
+        return self.checkpoint.name
+
+    @property
+    def title(self) -> str:
+        return "PPO" if self.method == "ppo" and not self.pretrain_text_id else METHODS[self.method].title
+
+    def warnings(self) -> list[str]:
+        notes = []
+        if self.counts.get("validation") == 0:
+            notes.append("The validation split has no data for this method, so there are no validation figures.")
+        if too_long := self.counts.get("too_long"):
+            notes.append(
+                f"{too_long:,} prompts were left out: too long for max_length, or refused by the chat template."
+            )
+        if self.method == "ppo" and not self.pretrain_text_id:
+            notes.append("No pretraining text was given, so this is plain PPO.")
+        return notes
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.pk,
+            "name": self.name,
+            "method": self.method,
+            "state": self.job.state,
+            "error": self.job.error,
+            "job": self.job_id,
+            "model": self.model,
+            "reward_model": self.reward_model or None,
+            "snapshot": self.snapshot.sha256 or None,
+            "settings": self.options,
+            "counts": self.counts,
+            "warnings": self.warnings(),
+            **(self.result or {}),
+        }
+
+
+class Point(models.Model):
+    """What a run measured at one step."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="points")
+    step = models.PositiveIntegerField()
+    values = models.JSONField()
+    samples = models.JSONField(null=True)  # set for a validation

@@ -1,0 +1,35 @@
+"""Storing pretraining text."""
+
+import hashlib
+import io
+import uuid
+from typing import IO, Any, cast
+
+from django.conf import settings
+
+from labeling.models import Project
+from rankloop.errors import Refused
+from rankloop.files import publish
+from rankloop.text.clean import clean_text
+from rankloop.text.rows import lines, open_text
+from training.models import PretrainText
+
+
+def store(project: Project, name: str, file: IO[bytes]) -> PretrainText:
+    digest, blank = hashlib.sha256(), True
+    path = settings.HOME / f".text-{uuid.uuid4().hex}.partial"
+    try:
+        with open_text(io.BufferedReader(cast(Any, file))) as text, path.open("wb") as copy:
+            for line in lines(text):
+                blank = blank and line.isspace()
+                digest.update(encoded := clean_text(line).encode())
+                copy.write(encoded)
+        if blank:
+            raise Refused("The file is empty.")
+        publish(path, PretrainText(sha256=digest.hexdigest()).path)
+    except Refused as error:
+        raise Refused(f"{name}: {error}") from None
+    finally:
+        path.unlink(missing_ok=True)
+    defaults = {"name": clean_text(name)}
+    return PretrainText.objects.get_or_create(project=project, sha256=digest.hexdigest(), defaults=defaults)[0]
