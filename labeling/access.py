@@ -1,4 +1,4 @@
-"""Who may do what in a project. Every page and API call goes through `project_for` or `role_in`."""
+"""Who may do what in a project. Every page and API call goes through `project_for`."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -12,6 +12,7 @@ from django.http import Http404, HttpRequest, HttpResponseBase
 
 from labeling.models import Membership, Project
 from rankloop.accounts.models import Role, User
+from rankloop.jobs.models import Job
 
 View = Callable[..., HttpResponseBase]
 
@@ -50,6 +51,12 @@ def model_scopes(user: Any) -> list[str]:
     return list(projects_of(user, Role.ADMIN).values_list("slug", flat=True))
 
 
+def check_may_control(job: Job, role: int) -> None:
+    """Whoever may start a job may cancel and resume it."""
+    if job.kind != "import" and role < Role.ADMIN:
+        raise PermissionDenied("This takes the admin role.")
+
+
 def requires(role: Role) -> Callable[[View], View]:
     """For a page under a project's slug: puts the project and the user's role in it on the request."""
 
@@ -64,3 +71,13 @@ def requires(role: Role) -> Callable[[View], View]:
         return guarded
 
     return decorate
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    """For templates: the page's project, and what its visitor is in it."""
+    role = getattr(request, "role", 0)
+    return {
+        "project": getattr(request, "project", None),
+        "is_researcher": role >= Role.RESEARCHER,
+        "is_admin": role >= Role.ADMIN,
+    }

@@ -12,9 +12,10 @@ from labeling.formats.records import content_id
 from labeling.models import Candidate, Project, Prompt, Task
 from labeling.models.projects import MAX_K
 from labeling.projects import labelers_wanted
-from rankloop.bulk import chunks, insert
+from rankloop.bulk import insert
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
+from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt

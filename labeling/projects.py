@@ -11,7 +11,7 @@ from django.utils.text import slugify
 from labeling import splits
 from labeling.duplicates import fingerprint
 from labeling.models import Guidelines, Project, Prompt, Task
-from rankloop.bulk import chunks
+from rankloop.chunks import chunks
 from rankloop.errors import Refused
 
 SCATTER = 37  # shares no factor with 100, so any hundred prompts in a row hold exactly the overlap share

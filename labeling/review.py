@@ -12,7 +12,7 @@ from django.db.models.functions import Greatest
 from labeling import screening
 from labeling.comparisons import store_comparisons
 from labeling.models import Assignment, Demonstration, Labeler, Prompt, Ranking, Status, Task
-from rankloop.bulk import chunks
+from rankloop.chunks import chunks
 from rankloop.errors import Refused
 
 State = Assignment.State

@@ -10,7 +10,7 @@ from django.db.models import Count
 
 from labeling.duplicates import Screen, Verdict, likeness
 from labeling.models import HeldBack, Project, Prompt, Split, Task
-from rankloop.bulk import chunks
+from rankloop.chunks import chunks
 
 CHUNK = 2000
 

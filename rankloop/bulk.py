@@ -1,20 +1,14 @@
 """Many rows in one INSERT, without making a model instance of each: that is most of bulk_create's time."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import orjson
 from django.db import connections, models
 
-T = TypeVar("T")
+from rankloop.chunks import chunks
+
 MAX_PARAMETERS = 32_000  # SQLite takes 32,766 since version 3.32
-
-
-def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    iterator = iter(items)
-    while chunk := list(islice(iterator, size)):
-        yield chunk
 
 
 def insert(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> list[int]:

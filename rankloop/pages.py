@@ -1,6 +1,6 @@
 """Small things that many pages do."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect
+from django.utils.http import url_has_allowed_host_and_scheme
 
 from rankloop.errors import Refused
 from rankloop.ml.options import Options
@@ -22,6 +23,12 @@ def done(request: HttpRequest, message: str, to: str, *args: object) -> HttpResp
     return redirect(to, *args)
 
 
+def back(request: HttpRequest, default: str, *args: object) -> HttpResponse:
+    """To the page that the form was on."""
+    origin = request.headers.get("Referer", "")
+    return redirect(origin) if url_has_allowed_host_and_scheme(origin, request.get_host()) else redirect(default, *args)
+
+
 @contextmanager
 def refusals_on(form: forms.BaseForm) -> Iterator[None]:
     """Show a service's refusal above the form, which keeps what was typed."""
@@ -34,10 +41,10 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
 class OptionsForm(forms.Form):
     """One field per setting. A field left empty keeps the default, which it shows as its placeholder."""
 
-    def __init__(self, options: type[Options], data: Any, defaults: Mapping[str, object] | None = None) -> None:
+    def __init__(self, options: type[Options], data: Any) -> None:
         super().__init__(data, prefix="set")
         for field in options.described():
-            default = (defaults or {}).get(field.name, field.default)
+            default = field.default
             choices = ("true", "false") if field.type is bool else field.metadata["choices"]
             widget: forms.Widget = forms.TextInput({"placeholder": str(default), "inputmode": "decimal"})
             if choices:

@@ -86,3 +86,7 @@ class Point(models.Model):
     step = models.PositiveIntegerField()
     values = models.JSONField()
     samples = models.JSONField(null=True)  # set for a validation
+
+
+def runs_of(project: Project) -> models.QuerySet[Run]:
+    return Run.objects.filter(project=project).select_related("job", "checkpoint", "snapshot").order_by("-id")

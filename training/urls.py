@@ -1,1 +1,9 @@
-urlpatterns = []
+from django.urls import path
+
+from training import views
+
+urlpatterns = [
+    path("projects/<slug:slug>/runs/", views.runs, name="runs"),
+    path("projects/<slug:slug>/runs/new/<slug:method>/", views.launch, name="launch"),
+    path("projects/<slug:slug>/runs/<int:run>/", views.run, name="run"),
+]

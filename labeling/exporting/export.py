@@ -10,7 +10,7 @@ from labeling.exporting.records import keep_fit, records
 from labeling.formats import fields
 from labeling.formats.writing import FORMATS
 from labeling.models import Project
-from rankloop.bulk import chunks
+from rankloop.chunks import chunks
 from rankloop.errors import Refused
 
 

@@ -1,4 +1,4 @@
-"""An import as a job. It stores in short transactions, so labelers keep working and a new attempt adds only the rest."""
+"""An import as a job. Its transactions are short, so labelers keep working and a new attempt adds the rest."""
 
 import shutil
 import uuid

@@ -193,12 +193,12 @@ class Store:
             prompt = known[record.uid]
             for places in open_sets(record):
                 if not self.new_candidates.isdisjoint(own := [ids[i] for i in places]):
-                    task_for(prompt, own, labelers_wanted(self.project, prompt.id))
+                    task_for(prompt, sorted(own), labelers_wanted(self.project, prompt.id))
             for ranking in record.rankings:
                 place = {ids[i]: i for i, rank in enumerate(ranking.ranks) if rank}
                 votes = sorted((ranking.ranks[i], record.responses[i].text) for i in place.values())
                 if row := self._label_row(ranking, prompt, [record.uid, votes]):
-                    task, order = task_for(prompt, list(place), wanted=0)
+                    task, order = task_for(prompt, sorted(place), wanted=0)
                     rows.append(row | _in_task_order(ranking, [place[pk] for pk in order]) | {"task_id": task})
                     orders.append(order)
         self._insert_rankings(tasks, rows, orders)
@@ -237,10 +237,12 @@ class Store:
 
 
 def _in_task_order(ranking: records.Ranking, places: list[int]) -> dict[str, Any]:
+    # Where a file does not say how the responses were shown, the order in which it lists them is the best guess.
+    shown = ranking.shown or (sorted(places) if sorted(places) != places else None)
     return {
         "ranks": [ranking.ranks[i] for i in places],
         "ratings": ranking.ratings and [ranking.ratings[i] for i in places],
-        "shown": ranking.shown and [places.index(i) for i in ranking.shown],
+        "shown": shown and [places.index(i) for i in shown],
         "all_bad": ranking.all_bad,
         "comment": ranking.comment,
     }

@@ -78,7 +78,7 @@ def generate(spec: dict[str, Any], channel: Channel) -> None:
     compute = Compute.choose(options.precision)
     generators = []
     for name, location in spec["models"].items():
-        channel.progress(f"Loading {name}")
+        channel.progress(f"Loading {name} (the first time, a Hub model is downloaded)")
         generators.append(Generator(name, location, options, compute))
         generators[-1].model.register_forward_pre_hook(channel.check)
     channel.send("ready")

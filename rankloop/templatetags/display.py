@@ -1,11 +1,15 @@
-"""Filters that every template has."""
+"""Filters and tags that every template has."""
 
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from django import template
+from django.urls import reverse
 from django.utils.safestring import SafeString, mark_safe
 
 register = template.Library()
+EXCERPT = 140
 MISSING = "\N{EN DASH}"
 
 
@@ -41,3 +45,65 @@ def duration(seconds: Any) -> str:
 @register.filter
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+@register.filter
+def letter(place: int) -> str:
+    return chr(ord("A") + place) if place < 26 else str(place + 1)
+
+
+@register.filter
+def order(ranks: Sequence[int]) -> str:
+    """[3, 1, 2, 2] reads B > C = D > A."""
+    levels = ([letter(place) for place, rank in enumerate(ranks) if rank == level] for level in sorted(set(ranks)))
+    return " > ".join(" = ".join(letters) for letters in levels)
+
+
+@register.filter
+def as_json(value: Any) -> str:
+    """For a data attribute; the template escapes it."""
+    return json.dumps(value)
+
+
+@register.inclusion_tag("parts/estimate.html")
+def estimate(found: Any, lowest: int = 0) -> dict[str, Any]:
+    """A figure with its interval, also drawn on a scale from `lowest` to 1. A share has 0 as its lowest."""
+    if not found:
+        return {}
+    shown = {key: f"{found[key]:.2f}" if lowest else percent(found[key]) for key in ("value", "low", "high")}
+    return shown | {f"{key}_x": f"{max(0, (found[key] - lowest) / (1 - lowest)) * 100:.1f}" for key in shown}
+
+
+@register.filter
+def excerpt(text: str) -> str:
+    short = " ".join(text[: 4 * EXCERPT].split())
+    return short if len(short) <= EXCERPT else short[:EXCERPT] + "\N{HORIZONTAL ELLIPSIS}"
+
+
+@register.filter
+def pairs(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """For keys that users chose: `mapping.items` in a template would find a key named items first."""
+    return list(mapping.items())
+
+
+@register.filter
+def counts(result: dict[str, Any]) -> list[tuple[str, int]]:
+    return [(name, value) for name, value in result.items() if type(value) is int and value]
+
+
+@register.filter
+def answer(value: Any) -> Any:
+    return ("no", "yes")[value] if isinstance(value, bool) else value
+
+
+@register.inclusion_tag("parts/tab.html", takes_context=True)
+def tab(context: Any, label: str, *pages: str) -> dict[str, Any]:
+    """A link to the first of a project's pages, marked as current on any of them."""
+    current = context["request"].resolver_match.url_name in pages
+    return {"label": label, "href": reverse(pages[0], args=[context["project"].slug]), "current": current}
+
+
+@register.inclusion_tag("parts/button.html", takes_context=True)
+def button(context: Any, label: str, page: str, pk: int, action: str = "") -> dict[str, Any]:
+    """A form of one button that acts on something in the project."""
+    return {"label": label, "url": reverse(page, args=[context["project"].slug, pk]), "action": action}

@@ -9,6 +9,7 @@ import nh3
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
+from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.texmath import texmath_plugin
@@ -21,6 +22,7 @@ from pygments.util import ClassNotFound
 MAX_CHARACTERS = 100_000  # longer text is shown as it is
 MAX_FORMULA = 2_000
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+DISPLAY_MATHS = re.compile(rf"\\\[(.{{1,{MAX_FORMULA}}}?)\\\]|\$\$([^$]{{1,{MAX_FORMULA}}})\$\$", re.DOTALL)
 LETTER = re.compile(r"[^\W\d_]")
 
 HTML = "p a em strong s code pre span div ul ol li blockquote hr br h1 h2 h3 h4 h5 h6 table thead tbody tr th td"
@@ -73,6 +75,22 @@ def _short(token: Token) -> bool:
     return len(token.content) <= MAX_FORMULA
 
 
+def _display_maths(state: StateInline, silent: bool) -> bool:
+    """Models often open a displayed formula in mid-paragraph, where the plugins' block rules do not look."""
+    if not (found := DISPLAY_MATHS.match(state.src, state.pos, state.posMax)):
+        return False
+    if not silent:
+        state.push("math_inline_double", "math", 0).content = found[1] or found[2]
+    state.pos = found.end()
+    return True
+
+
+def _paragraphs(state: StateCore) -> None:
+    """A tight list's items get paragraphs too, since those keep their line breaks."""
+    for token in state.tokens:
+        token.hidden = False
+
+
 def _directions(state: StateCore) -> None:
     """Each block runs the way most of its letters do, so a Latin word at its start does not turn it round."""
     if not RIGHT_TO_LEFT.search(state.src):
@@ -91,7 +109,9 @@ _parser = MarkdownIt("js-default", {"highlight": _highlight, "maxNesting": 20}).
     ["newline", "reference", "image"]
 )
 _parser.use(texmath_plugin, delimiters="brackets")
-_parser.use(dollarmath_plugin, allow_space=False, allow_digits=False, double_inline=True)  # "$5 or $6" is money
+_parser.use(dollarmath_plugin, allow_space=False, allow_digits=False)  # "$5 or $6" is money
+_parser.inline.ruler.after("text", "display_maths", _display_maths)
+_parser.core.ruler.push("paragraphs", _paragraphs)
 _parser.core.ruler.push("directions", _directions)
 for _kind in ("math_inline", "math_inline_double", "math_single", "math_block", "math_block_label", "math_block_eqno"):
     _parser.add_render_rule(_kind, _maths)

@@ -1,0 +1,166 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth import password_validation
+from django.utils.text import slugify
+
+from labeling import browsing
+from labeling.formats.writing import FORMATS
+from labeling.models import Project, Split
+from labeling.models.projects import MAX_K
+from labeling.questions import Question, default_questions
+from rankloop.accounts.models import Role
+
+ANY_SPLIT = [("", "All splits"), *Split.choices]
+QUESTION_PRESETS = {"default": default_questions, "plain": list}
+
+
+class NewProjectForm(forms.ModelForm):
+    slug = forms.SlugField(
+        label="Short name",
+        required=False,
+        max_length=50,
+        help_text="For addresses and commands; by default from the name.",
+    )
+    preset = forms.ChoiceField(
+        label="Labelers give",
+        choices=[("default", "A ranking, a 1 to 7 rating, and helpful, honest, harmless"), ("plain", "A ranking only")],
+    )
+
+    class Meta:
+        model = Project
+        fields = ["name", "k", "labelers_per_task"]
+
+
+class SettingsForm(forms.ModelForm):
+    SECTIONS = {
+        "Labeling": "name k labelers_per_task overlap_share lease_minutes collect_demonstrations collect_prompts",
+        "Gold tasks": "qualify gold_minimum gold_share gold_threshold",
+        "Split and import": "validation_share test_share user_cap duplicate_prefix",
+    }
+
+    class Meta:
+        model = Project
+        fields = [
+            *("name", "k", "labelers_per_task", "overlap_share", "lease_minutes"),
+            *("collect_demonstrations", "collect_prompts", "qualify", "gold_minimum", "gold_share", "gold_threshold"),
+            *("validation_share", "test_share", "user_cap", "duplicate_prefix"),
+        ]
+
+    def sections(self) -> dict[str, list[forms.BoundField]]:
+        return {title: [self[name] for name in names.split()] for title, names in self.SECTIONS.items()}
+
+
+class QuestionForm(forms.Form):
+    key = forms.CharField(required=False, widget=forms.HiddenInput)
+    label = forms.CharField(label="Question", required=False, max_length=60)
+    scale = forms.TypedChoiceField(
+        label="Answer", coerce=int, initial=0, choices=[(0, "Yes or no"), *((n, f"1 to {n}") for n in range(2, 10))]
+    )
+    required = forms.BooleanField(required=False)
+
+
+class BaseQuestionFormSet(forms.BaseFormSet):
+    def questions(self) -> list[Question]:
+        """A question keeps its key when it is reworded, so that its answers stay together in exports."""
+        rows = [row for row in self.cleaned_data if row.get("label")]
+        found = []
+        for number, row in enumerate(rows, 1):
+            key = row["key"] or slugify(row["label"], allow_unicode=True).replace("-", "_") or f"question_{number}"
+            while not row["key"] and any(key == other["key"] for other in rows):
+                key += "_"
+            row["key"] = key
+            found.append(Question(key=key, label=row["label"], scale=row["scale"], required=row["required"]))
+        return found
+
+
+QuestionFormSet = forms.formset_factory(
+    QuestionForm, formset=BaseQuestionFormSet, extra=2, max_num=20, validate_max=True
+)
+
+
+class GuidelinesForm(forms.Form):
+    text = forms.CharField(
+        label="Guidelines",
+        required=False,
+        max_length=100_000,
+        widget=forms.Textarea({"rows": 16}),
+        help_text="Markdown. Saving makes a new version, which opens beside each labeler's next task.",
+    )
+
+
+class InviteForm(forms.Form):
+    role = forms.TypedChoiceField(coerce=int, choices=Role.choices)
+    places = forms.IntegerField(label="People", initial=1, min_value=1, max_value=1000)
+
+
+class JoinForm(forms.Form):
+    username = forms.CharField(label="User name", max_length=150, widget=forms.TextInput({"autocomplete": "username"}))
+    password = forms.CharField(
+        strip=False,
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+        validators=[password_validation.validate_password],
+        help_text="At least 10 characters.",
+    )
+
+
+class ImportForm(forms.Form):
+    file = forms.FileField(help_text="JSON Lines or JSON, gzipped or not: the native format or OpenAssistant's.")
+    split = forms.ChoiceField(required=False, choices=[("", "By user ID"), *Split.choices])
+    encoding = forms.CharField(required=False, max_length=30, help_text="Only if it is not UTF-8, -16 or -32.")
+    strict = forms.BooleanField(label="Store nothing if any row is bad", required=False)
+
+
+class GenerateForm(forms.Form):
+    models = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    others = forms.CharField(label="Other models", required=False, help_text="Hugging Face ids, separated by spaces.")
+    k = forms.IntegerField(label="Candidates per prompt (K)", min_value=2, max_value=MAX_K)
+
+    def __init__(self, data: Any, offered: list[str], k: int) -> None:
+        super().__init__(data, initial={"models": offered[:1], "k": k})
+        self.fields["models"].choices = [(name, name) for name in offered]  # type: ignore[attr-defined]
+
+    def names(self) -> list[str]:
+        return [*self.cleaned_data["models"], *self.cleaned_data["others"].replace(",", " ").split()]
+
+
+class ExportForm(forms.Form):
+    format = forms.ChoiceField(
+        choices=[(name, f"{name}: {each.summary}") for name, each in FORMATS.items()],
+        initial="native",
+        widget=forms.RadioSelect,
+    )
+    split = forms.ChoiceField(required=False, choices=ANY_SPLIT)
+    all = forms.BooleanField(
+        label="Also labels that are not fit to train on",
+        required=False,
+        help_text="Superseded, rejected, excluded, gold and reported ones, each with its status.",
+    )
+
+
+def _states(names: Any) -> list[tuple[str, str]]:
+    return [("", "Any state"), *((name, name.replace("_", " ").capitalize()) for name in names)]
+
+
+class PageForm(forms.Form):
+    before = forms.IntegerField(required=False, min_value=1, max_value=2**62, widget=forms.HiddenInput)
+
+    def given(self) -> dict[str, Any]:
+        """The filters that are valid; the page shows what is wrong with the others."""
+        self.is_valid()
+        return self.cleaned_data
+
+
+class PromptFilter(PageForm):
+    q = forms.CharField(label="Search", required=False, max_length=500, widget=forms.SearchInput)
+    split = forms.ChoiceField(required=False, choices=ANY_SPLIT)
+    state = forms.ChoiceField(required=False, choices=_states(browsing.PROMPT_STATES))
+    source = forms.CharField(required=False)
+    user_id = forms.CharField(label="User ID", required=False)
+
+
+class RankingFilter(PageForm):
+    q = forms.CharField(label="Search", required=False, max_length=500, widget=forms.SearchInput)
+    split = forms.ChoiceField(required=False, choices=ANY_SPLIT)
+    state = forms.ChoiceField(required=False, choices=_states(browsing.RANKING_STATES))
+    labeler = forms.CharField(required=False)

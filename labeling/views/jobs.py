@@ -1,0 +1,37 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.views.decorators.http import require_POST
+
+from labeling import browsing
+from labeling.access import ProjectRequest, check_may_control, requires
+from labeling.forms import PageForm
+from rankloop.accounts.models import Role
+from rankloop.errors import Refused
+from rankloop.jobs import services
+from rankloop.jobs.models import Job
+from rankloop.pages import back
+
+
+@requires(Role.RESEARCHER)
+def job_list(request: ProjectRequest) -> HttpResponse:
+    jobs = Job.objects.filter(scope=request.project.slug)
+    page = browsing.page(jobs, jobs, PageForm(request.GET).given().get("before"))
+    return render(request, "labeling/jobs.html", {"page": page, "jobs": page.rows})
+
+
+@requires(Role.RESEARCHER)
+def job(request: ProjectRequest, job: int) -> HttpResponse:
+    return render(request, "labeling/job.html", {"job": get_object_or_404(Job, pk=job, scope=request.project.slug)})
+
+
+@require_POST
+@requires(Role.RESEARCHER)
+def control(request: ProjectRequest, job: int, action: str) -> HttpResponse:
+    found = get_object_or_404(Job, pk=job, scope=request.project.slug)
+    check_may_control(found, request.role)
+    try:
+        (services.cancel if action == "cancel" else services.resume)(found)
+    except Refused as error:
+        messages.error(request, str(error))
+    return back(request, "job", request.project.slug, job)

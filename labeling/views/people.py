@@ -1,0 +1,66 @@
+from django.contrib import auth, messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from labeling import people
+from labeling.access import ProjectRequest, requires
+from labeling.forms import InviteForm, JoinForm
+from rankloop.accounts.models import Role, User
+from rankloop.accounts.views import signed_in
+from rankloop.pages import done, posted, refusals_on
+
+
+@never_cache
+@requires(Role.ADMIN)
+def members(request: ProjectRequest) -> HttpResponse:
+    project, form = request.project, InviteForm(posted(request))
+    context = {
+        "link": people.invite(project, **form.cleaned_data) if form.is_valid() else None,
+        "form": form,
+        "roles": Role.choices,
+        "members": project.memberships.select_related("user").order_by("-role", "user__username"),
+        "everywhere": User.objects.filter(role__isnull=False).order_by("username"),
+        "invitations": people.open_invitations().filter(project=project).order_by("-id"),
+    }
+    return render(request, "labeling/people.html", context)
+
+
+@require_POST
+@requires(Role.ADMIN)
+def change_member(request: ProjectRequest, member: int) -> HttpResponse:
+    membership = get_object_or_404(request.project.memberships, pk=member)
+    name, role = membership.user.username, request.POST.get("role")
+    if membership.user == request.user:
+        messages.error(request, "Only another admin can change your own role, so that a project keeps one.")
+    elif "remove" in request.POST:
+        membership.delete()
+        messages.success(request, f"{name} is no longer a member. Their labels stay.")
+    elif role in map(str, Role.values):
+        people.set_role(request.project, membership.user, int(role))
+        messages.success(request, f"{name} has the {Role(int(role)).label.lower()} role.")
+    return redirect("people", request.project.slug)
+
+
+@require_POST
+@requires(Role.ADMIN)
+def revoke_invitation(request: ProjectRequest, invitation: int) -> HttpResponse:
+    request.project.invitations.filter(pk=invitation).delete()
+    return done(request, "The invitation is withdrawn.", "people", request.project.slug)
+
+
+@never_cache
+def join(request: HttpRequest, secret: str) -> HttpResponse:
+    invitation, form = people.find_invitation(secret), JoinForm(posted(request))
+    if invitation and request.method == "POST":
+        with refusals_on(form):
+            if request.user.is_authenticated:
+                people.join(invitation, signed_in(request))
+            elif form.is_valid():
+                name, password = form.cleaned_data["username"], form.cleaned_data["password"]
+                auth.login(request, people.join_as_new_user(invitation, name, password))
+            if request.user.is_authenticated:
+                return redirect("overview", invitation.project.slug)
+    context = {"invitation": invitation, "form": form}
+    return render(request, "labeling/join.html", context, status=200 if invitation else 410)

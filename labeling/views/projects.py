@@ -1,0 +1,84 @@
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from labeling import figures, projects
+from labeling.access import ProjectRequest, projects_of, requires
+from labeling.forms import QUESTION_PRESETS, GuidelinesForm, NewProjectForm, QuestionFormSet, SettingsForm
+from labeling.models import Project
+from rankloop.accounts.models import Role
+from rankloop.accounts.views import signed_in
+from rankloop.jobs.models import Job
+from rankloop.pages import done, posted, refusals_on
+
+
+@login_required
+def home(request: HttpRequest) -> HttpResponse:
+    own = list(projects_of(signed_in(request))[:2])
+    return redirect("overview", own[0].slug) if len(own) == 1 else redirect("projects")
+
+
+@login_required
+def project_list(request: HttpRequest) -> HttpResponse:
+    rows = [(project, Role(project.role).label) for project in projects_of(signed_in(request)).order_by("name")]
+    return render(request, "labeling/projects.html", {"projects": rows})
+
+
+@login_required
+def new_project(request: HttpRequest) -> HttpResponse:
+    if not signed_in(request).is_site_admin:
+        raise PermissionDenied("Only an admin of the whole site can create a project.")
+    form = NewProjectForm(posted(request))
+    if form.is_valid():
+        fields = dict(form.cleaned_data)
+        questions = QUESTION_PRESETS[fields.pop("preset")]()
+        with refusals_on(form):
+            return redirect("overview", projects.create(**fields, questions=questions).slug)
+    return render(request, "labeling/new_project.html", {"form": form})
+
+
+@requires(Role.LABELER)
+def overview(request: ProjectRequest) -> HttpResponse:
+    project = request.project
+    if request.role == Role.LABELER:
+        return redirect("rank", project.slug)
+    jobs = Job.objects.filter(scope=project.slug).exclude(kind="snapshot").order_by("-id")[:6]
+    generating = any(job.kind == "generate" and job.active for job in jobs)
+    context = {"summary": figures.get(project, "summary"), "jobs": jobs, "generating": generating}
+    return render(request, "labeling/overview.html", context)
+
+
+@requires(Role.ADMIN)
+def settings(request: ProjectRequest) -> HttpResponse:
+    form = SettingsForm(posted(request), instance=Project.objects.get(pk=request.project.pk))
+    if form.is_valid():
+        with refusals_on(form):
+            projects.change(request.project, **form.cleaned_data)
+            figures.expire(request.project)
+            return done(request, "The settings are saved.", "settings", request.project.slug)
+    return render(request, "labeling/settings.html", {"form": form})
+
+
+@requires(Role.ADMIN)
+def questions(request: ProjectRequest) -> HttpResponse:
+    project = request.project
+    preset = QUESTION_PRESETS.get(request.POST.get("preset", ""))
+    formset: Any = QuestionFormSet(posted(request), initial=project.questions)
+    if preset or formset.is_valid():
+        projects.change(project, questions=preset() if preset else formset.questions())
+        return done(request, "The questions are saved.", "questions", project.slug)
+    return render(request, "labeling/questions.html", {"formset": formset})
+
+
+@requires(Role.ADMIN)
+def guidelines(request: ProjectRequest) -> HttpResponse:
+    project = request.project
+    versions = list(project.guidelines.order_by("-version")[:20])
+    form = GuidelinesForm(posted(request), initial={"text": versions[0].text if versions else ""})
+    if form.is_valid():
+        projects.set_guidelines(project, form.cleaned_data["text"].replace("\r\n", "\n"))
+        return done(request, f"The guidelines are at version {project.guidelines_version}.", "guidelines", project.slug)
+    return render(request, "labeling/guidelines.html", {"form": form, "versions": versions})

@@ -1,0 +1,20 @@
+// Small behaviours that pages ask for with data attributes.
+
+document.querySelector("form[data-send-at-once]")?.submit();
+document.querySelector("[data-select]")?.select();
+for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
+  tab.parentElement.scrollLeft = tab.offsetLeft - tab.parentElement.clientWidth / 2;
+}
+
+document.addEventListener("submit", (event) => {
+  const question = event.target.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});
+
+// Text that outlives a reload or a failed request, until the page says that it was saved.
+for (const field of document.querySelectorAll("[data-keep]")) {
+  const key = `rankloop:${field.dataset.keep}`;
+  if ("saved" in field.dataset) localStorage.removeItem(key);
+  field.value ||= localStorage.getItem(key) ?? "";
+  field.addEventListener("input", () => localStorage.setItem(key, field.value));
+}

@@ -1,0 +1,57 @@
+import re
+from html import unescape
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rankloop.text.markdown import render
+
+PIECES = [
+    *("<script>alert(1)</script>", "<img src=x onerror=alert(1)>", "![a](http://example.org/a.png)", "<svg onload=x>"),
+    *("[a](javascript:alert(1))", r"$\text{<img src=x>}$", r"$\href{javascript:x}{y}$", r"$$\style{color:red}{x}$$"),
+    *("```html\n", "`", "$", "\n\n", "|a|\n|-|\n", "> ", "- ", '"', "\\(", "\\)", "<", "מ"),
+]
+
+
+def shown(text):
+    return unescape(re.sub("<[^>]+>", "", render(text))).strip("\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<note>hi</note> List<int>",
+        "$5 or $6",
+        "between $5-$6, or US$7 and $8",
+        "def f():\n    return 1",
+        "[1]: http://example.org",
+        "<!-- unseen -->",
+        "snake_case_name and 2 * 3 * 4",
+    ],
+)
+def test_text_is_shown_as_written(text):
+    assert shown(text) == text
+
+
+def test_code_maths_and_tables_are_rendered():
+    assert '<span class="k">def</span>' in render("```python\ndef f(): pass\n```")
+    assert "<code>if x:\n    y\n</code>" in render("    if x:\n        y")
+    assert all("<msup>" in render(text) for text in ("$x^2$", "$$\nx^2\n$$", r"\(x^2\)", r"\[x^2\]", r"so \[x^2\] is"))
+    assert "<td>1</td>" in render("|a|\n|-|\n|1|")
+
+
+def test_a_formula_that_cannot_be_read_is_shown_as_code():
+    assert shown(r"$\frac{a}{$ and $\text{<b>x</b>}$") == r"\frac{a}{ and \text{<b>x</b>}"
+
+
+def test_each_block_runs_the_way_most_of_its_letters_do():
+    html = render("Python هي لغة برمجة عالية المستوى\n\nThe word مرحبا means hello")
+    assert re.findall('<p dir="(.*?)"', html) == ["rtl", "ltr"]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=6).map("".join))
+def test_nothing_can_run_script_or_load_anything(text):
+    for tag in re.findall("<[^>]*>", render(text)):
+        assert not re.match(r"</?(script|img|svg|iframe|style|link|object)\b", tag)
+        assert not re.search(r'\s(on\w+|src|style)="|href="javascript', tag)

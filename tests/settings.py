@@ -1,0 +1,27 @@
+"""The suite has a home of its own, and never touches the database or the broker of the environment it runs in.
+
+It uses SQLite and the in-memory broker, or the servers at TEST_DATABASE_URL and TEST_REDIS_URL.
+"""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+_home = tempfile.mkdtemp(prefix="rankloop-test-")
+atexit.register(shutil.rmtree, _home, ignore_errors=True)
+os.environ.update(
+    RANKLOOP_HOME=_home,
+    RANKLOOP_URL="",
+    DATABASE_URL=os.environ.get("TEST_DATABASE_URL", ""),
+    REDIS_URL=os.environ.get("TEST_REDIS_URL", ""),
+    DJANGO_ALLOW_ASYNC_UNSAFE="1",  # Playwright keeps an event loop in the tests' thread
+)
+
+from rankloop.settings import *  # noqa: E402, F403
+from rankloop.settings import DATABASES  # noqa: E402
+
+# A file, so that threads lock it as processes would.
+_name = f"test_rankloop_{os.getpid()}" if os.environ["DATABASE_URL"] else f"{_home}/test.sqlite3"
+DATABASES["default"] |= {"TEST": {"NAME": _name}, "CONN_MAX_AGE": 0}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
