@@ -1,7 +1,7 @@
 // Marks the words in which near-identical responses differ. It paints ranges and leaves the text as it is.
 
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
-const SHARED_PAIRS = 0.5; // of neighbouring words, for two responses to count as near-identical
+const SHARED_PAIRS = 0.6; // of neighbouring words, for two responses to count as near-identical
 const MAX_EDITS = 400;
 
 function wordsOf(element) {
@@ -35,10 +35,14 @@ export function differences(elements) {
       }
     }
   });
-  return [...marked].map(({ text, node, index }) => {
-    const range = new Range();
-    range.setStart(node, index);
-    range.setEnd(node, index + text.length);
-    return range;
-  });
+  const ranges = [];
+  for (const { words } of responses) {
+    words.forEach((word, i) => {
+      if (!marked.has(word)) return;
+      // Neighbours share a range, which then covers the space between them.
+      if (!marked.has(words[i - 1])) ranges[ranges.push(new Range()) - 1].setStart(word.node, word.index);
+      ranges.at(-1).setEnd(word.node, word.index + word.text.length);
+    });
+  }
+  return ranges;
 }

@@ -120,7 +120,7 @@ def test_removing_a_member_ends_their_access_at_once(cast, project):
 
 
 def test_settings_are_checked_and_saved(cast, project):
-    form = {name: value for name, value in cast.admin.get("settings/").context["form"].initial.items()}
+    form = cast.admin.get("settings/").context["form"].initial
     assert "less than or equal to 9" in cast.admin.post("settings/", **form | {"k": 10}).text
     assert "more than 100%" in cast.admin.post("settings/", **form | {"test_share": 95}).text
     cast.admin.post("settings/", **form | {"k": 9})
