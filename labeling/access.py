@@ -23,7 +23,7 @@ class ProjectRequest(HttpRequest):
     role: int
 
 
-def projects_of(user: User, role: Role = Role.LABELER) -> QuerySet[Any]:
+def projects_of(user: Any, role: Role = Role.LABELER) -> QuerySet[Any]:
     """The projects in which the user has at least this role, each with the `role` that they have."""
     own = Membership.objects.filter(project=OuterRef("pk"), user=user).values("role")
     held = Greatest(Coalesce(Subquery(own), 0, output_field=Membership._meta.get_field("role")), Value(user.role or 0))
@@ -53,7 +53,7 @@ def model_scopes(user: Any) -> list[str]:
 
 def check_may_control(job: Job, role: int) -> None:
     """Whoever may start a job may cancel and resume it."""
-    if job.kind != "import" and role < Role.ADMIN:
+    if job.kind not in ("import", "snapshot") and role < Role.ADMIN:
         raise PermissionDenied("This takes the admin role.")
 
 

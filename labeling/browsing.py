@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from labeling.duplicates import normalise
 from labeling.models import Demonstration, Project, Ranking, Status, Task
+from labeling.models.tasks import FREE
 
 WINDOW = 10_000
 PAGE = 50
@@ -25,6 +26,8 @@ PROMPT_STATES = {
     "answered": Q(Exists(_demonstrations)),
     "held_back": ~Q(held_back=""),
     "reported": ~Q(report=""),
+    "flagged": ~Q(sensitive=""),
+    "in_review": Q(in_review=True),
     "gold": Q(Exists(_tasks.filter(gold__isnull=False))),
 }
 RANKING_STATES = {
@@ -34,6 +37,7 @@ RANKING_STATES = {
     "all_bad": Q(all_bad=True),
     "commented": ~Q(comment=""),
 }
+TASK_STATES = {"free": FREE, "disputed": Q(disagreement__isnull=False), "gold": Q(gold__isnull=False)}
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,11 @@ class Page:
     before: int | None  # where the next page starts; None at the end
 
 
-def page(everything: QuerySet[Any], matching: QuerySet[Any], before: int | None, size: int = PAGE) -> Page:
+def page(everything: QuerySet[Any], matching: QuerySet[Any], before: int | None) -> Page:
     older = Q(id__lt=before) if before else Q()
     edge = everything.filter(older).order_by("-id").values_list("id", flat=True)[WINDOW : WINDOW + 1].first()
-    rows = list(matching.filter(older, id__gt=edge or 0).order_by("-id")[: size + 1])
-    return Page(rows[:size], rows[size - 1].pk if len(rows) > size else edge and edge + 1)
+    rows = list(matching.filter(older, id__gt=edge or 0).order_by("-id")[: PAGE + 1])
+    return Page(rows[:PAGE], rows[PAGE - 1].pk if len(rows) > PAGE else edge and edge + 1)
 
 
 def _exact(given: Mapping[str, Any], **columns: str) -> dict[str, Any]:
@@ -62,12 +66,16 @@ def matching_prompts(project: Project, given: Mapping[str, Any]) -> QuerySet[Any
 
 def prompts(project: Project, given: Mapping[str, Any]) -> Page:
     matching = matching_prompts(project, given).annotate(ranked=Exists(_rankings), answered=Exists(_demonstrations))
-    return page(project.prompts.all(), matching, given.get("before"), given.get("limit") or PAGE)
+    return page(project.prompts.all(), matching, given.get("before"))
 
 
-def rankings(project: Project, given: Mapping[str, Any]) -> Page:
+def matching_rankings(project: Project, given: Mapping[str, Any]) -> QuerySet[Any]:
     found = project.rankings.filter(**_exact(given, split="task__prompt__split", labeler="labeler__name"))
     if text := normalise(given.get("q") or ""):
         found = found.filter(Q(task__prompt__text__contains=text) | Q(comment__icontains=text))
-    found = found.filter(RANKING_STATES.get(given.get("state", ""), Q())).select_related("labeler", "task__prompt")
-    return page(project.rankings.all(), found, given.get("before"), given.get("limit") or PAGE)
+    return found.filter(RANKING_STATES.get(given.get("state", ""), Q()))
+
+
+def rankings(project: Project, given: Mapping[str, Any]) -> Page:
+    matching = matching_rankings(project, given).select_related("labeler", "task__prompt")
+    return page(project.rankings.all(), matching, given.get("before"))

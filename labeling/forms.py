@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django import forms
@@ -5,14 +6,17 @@ from django.contrib.auth import password_validation
 from django.utils.text import slugify
 
 from labeling import browsing
-from labeling.formats.writing import FORMATS
+from labeling.formats.reading import MAPPABLE
+from labeling.importing.files import Options
 from labeling.models import Project, Split
 from labeling.models.projects import MAX_K
 from labeling.questions import Question, default_questions
 from rankloop.accounts.models import Role
+from rankloop.errors import Refused
+from rankloop.jobs.models import State
 
 ANY_SPLIT = [("", "All splits"), *Split.choices]
-QUESTION_PRESETS = {"default": default_questions, "plain": list}
+QUESTION_PRESETS: dict[str, Callable[[], list[Question]]] = {"default": default_questions, "plain": list}
 
 
 class NewProjectForm(forms.ModelForm):
@@ -104,11 +108,52 @@ class JoinForm(forms.Form):
     )
 
 
+class UploadForm(forms.Form):
+    file = forms.FileField(
+        required=False, help_text="JSON Lines, JSON, CSV, TSV, XLSX, Parquet or plain text, gzipped or not."
+    )
+    dataset = forms.CharField(
+        label="Or a Hugging Face data set", required=False, max_length=300, help_text="owner/name, or owner/name/part"
+    )
+
+
 class ImportForm(forms.Form):
-    file = forms.FileField(help_text="JSON Lines or JSON, gzipped or not: the native format or OpenAssistant's.")
+    """How an upload is read. `map_FIELD` names the column that holds a field."""
+
+    encoding = forms.CharField(
+        required=False, max_length=30, widget=forms.TextInput({"list": "encodings", "placeholder": "Unicode"})
+    )
     split = forms.ChoiceField(required=False, choices=[("", "By user ID"), *Split.choices])
-    encoding = forms.CharField(required=False, max_length=30, help_text="Only if it is not UTF-8, -16 or -32.")
     strict = forms.BooleanField(label="Store nothing if any row is bad", required=False)
+
+    def __init__(self, data: Any) -> None:
+        super().__init__(data)
+        for name in MAPPABLE:
+            label = "User ID" if name == "user_id" else name.replace("_", " ").capitalize()
+            self.fields[f"map_{name}"] = forms.CharField(label=label, required=False, strip=False, widget=forms.Select)
+
+    def offer(self, columns: list[str]) -> None:
+        for name in MAPPABLE:
+            self.fields[f"map_{name}"].widget.choices = [("", "Automatic"), *((each, each) for each in columns)]
+
+    def options(self) -> Options:
+        if not self.is_valid():
+            raise Refused("Correct the fields that are marked.")
+        given = self.cleaned_data
+        mapping = {name: given[f"map_{name}"] for name in MAPPABLE if given[f"map_{name}"]}
+        return Options(given["split"], given["strict"], mapping, given["encoding"])
+
+
+class SnapshotForm(forms.Form):
+    name = forms.CharField(required=False, max_length=96, widget=forms.TextInput({"placeholder": "Optional"}))
+
+
+class WebhookForm(forms.Form):
+    url = forms.CharField(label="Address", max_length=2000, widget=forms.URLInput({"placeholder": "https://"}))
+
+
+class EraseForm(forms.Form):
+    user_id = forms.CharField(label="User ID", max_length=200)
 
 
 class GenerateForm(forms.Form):
@@ -122,20 +167,6 @@ class GenerateForm(forms.Form):
 
     def names(self) -> list[str]:
         return [*self.cleaned_data["models"], *self.cleaned_data["others"].replace(",", " ").split()]
-
-
-class ExportForm(forms.Form):
-    format = forms.ChoiceField(
-        choices=[(name, f"{name}: {each.summary}") for name, each in FORMATS.items()],
-        initial="native",
-        widget=forms.RadioSelect,
-    )
-    split = forms.ChoiceField(required=False, choices=ANY_SPLIT)
-    all = forms.BooleanField(
-        label="Also labels that are not fit to train on",
-        required=False,
-        help_text="Superseded, rejected, excluded, gold and reported ones, each with its status.",
-    )
 
 
 def _states(names: Any) -> list[tuple[str, str]]:
@@ -164,3 +195,12 @@ class RankingFilter(PageForm):
     split = forms.ChoiceField(required=False, choices=ANY_SPLIT)
     state = forms.ChoiceField(required=False, choices=_states(browsing.RANKING_STATES))
     labeler = forms.CharField(required=False)
+
+
+class TaskFilter(forms.Form):
+    state = forms.ChoiceField(required=False, choices=_states(browsing.TASK_STATES))
+
+
+class JobFilter(forms.Form):
+    state = forms.ChoiceField(required=False, choices=_states(State.values))
+    kind = forms.CharField(required=False)

@@ -7,7 +7,7 @@ from django.db.models import F, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from labeling.models import Invitation, Labeler, Project
+from labeling.models import Invitation, Labeler, Membership, Project
 from rankloop.accounts import services as accounts
 from rankloop.accounts.models import Role, User, digest
 from rankloop.errors import Refused
@@ -29,6 +29,16 @@ def add_user(name: str, role: Role, project: Project | None) -> User:
         user.role = role
         user.save(update_fields=["role"])
     return user
+
+
+def change_member(membership: Membership, role: int | None, by: object) -> None:
+    """Give a member another role, or with None remove them."""
+    if membership.user == by:
+        raise Refused("Only another admin can change your own role, so that a project keeps one.")
+    if role:
+        set_role(membership.project, membership.user, role)
+    else:
+        membership.delete()
 
 
 def invite(project: Project, role: int, places: int) -> str:

@@ -39,7 +39,8 @@ class Work:
             for _, prompt, labeler, ids, ranks, shown, seconds, created_at in rows:
                 lengths = [length[pk] for pk in ids]
                 self.rankings[labeler] += 1
-                self.by_hour[int(created_at.timestamp()) // 3600] += 1
+                if created_at:
+                    self.by_hour[int(created_at.timestamp()) // 3600] += 1
                 if seconds is not None:
                     self.seconds[labeler].append(seconds)
                     self.hurried[labeler] += outliers.hurried(seconds, sum(lengths))

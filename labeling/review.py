@@ -9,7 +9,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.db.models.functions import Greatest
 
-from labeling import screening
+from labeling import labelers, screening
 from labeling.comparisons import store_comparisons
 from labeling.models import Assignment, Demonstration, Labeler, Prompt, Ranking, Status, Task
 from rankloop.chunks import chunks
@@ -77,9 +77,9 @@ def _count(tasks: QuerySet[Task], change: int) -> None:
 @transaction.atomic
 def correct(task: Task, name: str, ranks: list[int]) -> Ranking:
     """The admin's ranking takes the place of the labelers', which stay on record as rejected."""
+    [labeler] = labelers.ensure(task.project, [name])
     for ranking in task.rankings.filter(status=Status.CURRENT).order_by("labeler"):
         set_rejected(ranking, True)
-    labeler, _ = Labeler.objects.get_or_create(project=task.project, name=name)
     ranking = task.rankings.create(project=task.project, labeler=labeler, ranks=ranks)
     store_comparisons([(ranking.pk, task.candidate_ids, ranks)])
     row = Task.objects.filter(pk=task.pk)
@@ -113,7 +113,7 @@ def report(prompt: int, labeler: Labeler, reason: str) -> None:
 
 @transaction.atomic
 def decide_report(prompt: Prompt, upheld: bool) -> None:
-    """A prompt whose report is upheld stays out of labeling and training."""
-    cleared = {} if upheld else {"report": "", "reported_by": None}
-    Prompt.objects.filter(pk=prompt.pk).update(in_review=False, **cleared)
+    """A reported or flagged prompt that is found unfit stays out of labeling and training."""
+    reason = prompt.report or f"It holds {prompt.sensitive or 'something unfit'}."
+    Prompt.objects.filter(pk=prompt.pk).update(in_review=False, report=reason if upheld else "")
     screening.update_queue([prompt.pk])

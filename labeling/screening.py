@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from django.db import transaction
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from labeling.duplicates import Screen, Verdict, likeness
 from labeling.models import HeldBack, Project, Prompt, Split, Task
@@ -15,7 +15,7 @@ from rankloop.chunks import chunks
 CHUNK = 2000
 
 
-def _buckets(project: Project, buckets: Iterable[int], column: str) -> Iterator[tuple[dict[int, str], dict[int, Any]]]:
+def _buckets(project: Project, buckets: Iterable[int], column: Any) -> Iterator[tuple[dict[int, str], dict[int, Any]]]:
     """For each bucket, its prompts' texts and their values in one more column."""
     for some in chunks(buckets, CHUNK):
         found: dict[int, tuple[dict[int, str], dict[int, Any]]] = defaultdict(lambda: ({}, {}))
@@ -43,15 +43,16 @@ def screen(
     """
     unscreened = project.prompts.filter(held_back=HeldBack.UNSCREENED, id__gt=after)
     new = list(unscreened.order_by("id").values_list("id", "user_id", "bucket"))
+    by_rule = Q(held_back="", released=False)  # a released prompt is an exception, and holds back no other
     queued_by_user: dict[str, int] = {}
     for users in chunks({user for _, user, _ in new if user}, CHUNK):
-        queued = project.prompts.filter(user_id__in=users, held_back="")
+        queued = project.prompts.filter(by_rule, user_id__in=users)
         queued_by_user.update(queued.values_list("user_id").annotate(Count("id")))
     rules = Screen(project.user_cap, project.duplicate_prefix, queued_by_user)
     for some in chunks({bucket for _, _, bucket in new}, CHUNK):
         sizes = project.prompts.filter(bucket__in=some).values_list("bucket").annotate(size=Count("id"))
-        for texts, held_back in _buckets(project, [bucket for bucket, _ in sizes.filter(size__gt=1)], "held_back"):
-            rules.add_bucket(texts, sorted(pk for pk, reason in held_back.items() if not reason))
+        for texts, queued_by_rule in _buckets(project, [bucket for bucket, _ in sizes.filter(size__gt=1)], by_rule):
+            rules.add_bucket(texts, sorted(filter(queued_by_rule.__getitem__, texts)))
 
     held = 0
     for prompts in chunks(new, CHUNK):

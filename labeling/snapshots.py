@@ -1,59 +1,117 @@
 """Freezing what is fit to train on."""
 
 import hashlib
-from collections import Counter, defaultdict
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from django.db import transaction
 
-from labeling.exporting.export import json_lines
-from labeling.exporting.records import keep_fit, records
+from labeling.exporting.pseudonyms import Pseudonyms
+from labeling.exporting.records import frozen, keep_fit, records
 from labeling.formats import native
+from labeling.formats.records import Record
 from labeling.models import Project, Snapshot, Status
+from rankloop.catalog.services import NAME
+from rankloop.errors import Refused
 from rankloop.files import publish
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
-from rankloop.ranks import pairs
+from rankloop.jobs.models import ACTIVE, Job
+from rankloop.text.writers import json_lines
 
-FORMAT_VERSION = 1
+EXAMPLES = 20
 
 
 @transaction.atomic
-def take(project: Project) -> Snapshot:
+def take(project: Project, name: str = "") -> Snapshot:
     project.lock()  # from here on, the split's shares cannot change
-    return project.snapshots.create(job=jobs.enqueue("snapshot", "Snapshot", project.slug, {}))
+    taken = set(project.snapshots.values_list("name", flat=True))
+    name = name or next(each for n in range(len(taken) + 1, 2 * len(taken) + 2) if (each := f"v{n}") not in taken)
+    if not re.fullmatch(NAME, name) or name in taken:
+        raise Refused("A snapshot needs a new name, of letters, digits, dots, dashes and underscores.")
+    return project.snapshots.create(name=name, job=jobs.enqueue("snapshot", f"Snapshot {name}", project.slug, {}))
+
+
+def find(project: Project, name: str) -> Snapshot:
+    """One that can be read."""
+    if not (snapshot := project.snapshots.filter(name=name).first()):
+        raise Refused(f"The project has no snapshot {name[:100]!r}.")
+    if snapshot.discarded or not snapshot.sha256:
+        raise Refused(f"The snapshot {name} {'was discarded' if snapshot.discarded else 'is not finished'}.")
+    return snapshot
 
 
 def run(attempt: Attempt) -> dict[str, Any]:
+    from labeling.stats.card import Card  # numpy is slow to import
+
     snapshot = Snapshot.objects.select_related("project").get(job=attempt.job)
     if snapshot.sha256:
         return {"sha256": snapshot.sha256}
-    project, total = snapshot.project, snapshot.project.prompts.count()
-    splits: dict[str, Counter[str]] = defaultdict(Counter)
-    left_out: Counter[str] = Counter()
+    project, card = snapshot.project, Card()
+    total, pseudonyms = project.prompts.count(), Pseudonyms(project)
 
     def rows() -> Iterator[dict[str, Any]]:
         for done, (record, status) in enumerate(records(project)):
             attempt.progress("Freezing the data", done, total)
-            left_out.update(keep_fit(record))
+            card.labels_left_out.update(keep_fit(record))
             if status == Status.CURRENT:
-                splits[record.split].update(
-                    prompts=1,
-                    rankings=len(record.rankings),
-                    comparisons=sum(len(pairs(ranking.ranks)) for ranking in record.rankings),
-                    demonstrations=len(record.demonstrations),
-                )
+                pseudonyms.apply(record)
+                card.add(record)
                 yield from native.write(record)
+            else:
+                card.prompts_left_out[status] += 1
 
     path, digest = attempt.folder / "snapshot.jsonl", hashlib.sha256()
     with path.open("wb") as file:
         for block in json_lines(rows()):
             file.write(block)
             digest.update(block)
-    snapshot.sha256 = digest.hexdigest()
-    snapshot.card = {"format_version": FORMAT_VERSION, "splits": splits, "left_out": left_out}
+    snapshot.sha256, snapshot.card = digest.hexdigest(), card.as_json(project.guidelines_version)
     publish(path, snapshot.path)
     with attempt.transaction():
         snapshot.save(update_fields=["sha256", "card"])
     return {"sha256": snapshot.sha256}
+
+
+def _ids(record: Record) -> Iterator[tuple[str, str]]:
+    yield "prompts", record.uid
+    yield from (("rankings", each.uid) for each in record.rankings)
+    yield from (("demonstrations", each.uid) for each in record.demonstrations)
+
+
+def diff(old: Snapshot, new: Snapshot) -> dict[str, Any]:
+    """By kind: how many were added and removed, and the first few of the prompts that they belong to."""
+    changes: dict[str, dict[str, Any]] = {
+        kind: {"added": 0, "removed": 0, "examples": []} for kind in ("prompts", "rankings", "demonstrations")
+    }
+
+    def note(change: str, kind: str, record: Record) -> None:
+        changes[kind][change] += 1
+        if changes[kind][change] <= EXAMPLES:
+            example = {
+                "change": change,
+                "prompt_id": f"rl_{record.uid}",
+                "prompt": record.messages[-1]["content"][:200],
+            }
+            changes[kind]["examples"].append(example)
+
+    if old.sha256 != new.sha256:
+        unmatched = {each for record in frozen(old) for each in _ids(record)}
+        for record in frozen(new):
+            for each in _ids(record):
+                unmatched.remove(each) if each in unmatched else note("added", each[0], record)
+        for record in frozen(old) if unmatched else ():
+            for kind, _ in unmatched.intersection(_ids(record)):
+                note("removed", kind, record)
+    return {"old": old.name, "new": new.name, "same": old.sha256 == new.sha256, "changes": changes}
+
+
+@transaction.atomic
+def discard(snapshot: Snapshot) -> None:
+    """Delete the data, as after an erasure. The name, the hash and the card stay, for the runs that used it."""
+    if not snapshot.sha256 or Job.objects.filter(after=snapshot.job, state__in=ACTIVE).exists():
+        raise Refused("The snapshot is in use by a job that has not finished.")
+    Snapshot.objects.filter(pk=snapshot.pk).update(discarded=True)
+    if not Snapshot.objects.filter(sha256=snapshot.sha256, discarded=False).exists():
+        transaction.on_commit(lambda: snapshot.path.unlink(missing_ok=True))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Count, F, Min, Q, Sum
 from django.db.models.functions import Least
 from django.utils import timezone
 
@@ -20,8 +20,8 @@ def _seconds_left(project: Project, left: int) -> float | None:
     recent = project.rankings.filter(
         status=Status.CURRENT, assignment__isnull=False, created_at__gt=now - timedelta(days=PACE_DAYS)
     )
-    first, count = recent.order_by("id").first(), recent.count()
-    return left * (now - first.created_at).total_seconds() / (count - 1) if first and count > 1 and left else None
+    pace = recent.aggregate(first=Min("created_at"), count=Count("id"))
+    return left * (now - pace["first"]).total_seconds() / (pace["count"] - 1) if pace["count"] > 1 and left else None
 
 
 def summary(project: Project) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from labeling.views import browse, data, jobs, people, projects, review, work
+from labeling.views import browse, data, jobs, people, projects, review, snapshots, work
 
 in_project = [
     path("", projects.overview, name="overview"),
@@ -22,6 +22,13 @@ in_project = [
     path("prompts/<int:prompt>/release/", browse.release, name="release"),
     path("rankings/", browse.rankings, name="rankings"),
     path("import/", data.upload, name="import"),
+    path("import/<slug:key>/", data.preview, name="preview"),
+    path("snapshots/", snapshots.snapshot_list, name="snapshots"),
+    path("snapshots/<int:pk>/", snapshots.snapshot, name="snapshot"),
+    path("snapshots/<int:pk>/discard/", snapshots.discard, name="discard_snapshot"),
+    path("settings/erase/", projects.erase, name="erase"),
+    path("settings/webhooks/", projects.webhook_list, name="webhooks"),
+    path("settings/webhooks/<int:pk>/delete/", projects.delete_webhook, name="delete_webhook"),
     path("generate/", data.generate, name="generate"),
     path("export/", data.export, name="export"),
     path("quality/", review.quality, name="quality"),

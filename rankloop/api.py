@@ -1,10 +1,13 @@
-"""What every API route shares: strict JSON in, and errors as {"detail": "one sentence"}."""
+"""What every API route shares: strict JSON in, a rate limit, pages, and errors as {"detail": "one sentence"}."""
 
 from collections.abc import Mapping
 from typing import IO, Any
 
 from django.conf import settings
-from rest_framework import exceptions, parsers, views
+from django.core.cache import caches
+from django.http import HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework import exceptions, pagination, parsers, throttling
 from rest_framework.response import Response
 
 from rankloop.errors import Refused
@@ -27,6 +30,15 @@ class JSONParser(parsers.BaseParser):
         return read_object(stream.read(settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1))
 
 
+class Throttle(throttling.UserRateThrottle):
+    cache = caches["throttle"]
+
+
+class Pagination(pagination.CursorPagination):
+    ordering = "-id"
+    page_size, max_page_size, page_size_query_param = 100, 1000, "limit"
+
+
 def _sentence(detail: Any) -> str:
     if isinstance(detail, Mapping):
         return " ".join(f"{name}: {_sentence(problem)}" for name, problem in detail.items())
@@ -38,4 +50,13 @@ def handle_exception(error: Exception, context: dict[str, Any]) -> Response | No
         return Response({"detail": str(error)}, status=400)
     if isinstance(error, exceptions.ValidationError):
         return Response({"detail": _sentence(error.detail)}, status=400)
-    return views.exception_handler(error, context)
+    from rest_framework.views import exception_handler  # which imports this module
+
+    return exception_handler(error, context)
+
+
+@csrf_exempt
+def not_found(request: HttpRequest, rest: str) -> JsonResponse:
+    return JsonResponse(
+        {"detail": "There is no such route. Routes end in a slash; /api/v1/docs/ lists them."}, status=404
+    )

@@ -4,14 +4,15 @@ import threading
 import warnings
 from argparse import ArgumentParser
 from collections.abc import Callable
+from typing import Any
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
-from waitress import create_server
+from waitress.server import create_server
 
 from rankloop.accounts.services import DEFAULT_PORT, remember_address
 from rankloop.errors import Refused
-from rankloop.text.rows import MAX_FILE_BYTES
+from rankloop.text.decoding import MAX_FILE_BYTES
 
 THREADS = 8
 
@@ -25,7 +26,7 @@ def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) 
     """Serve until SIGINT or SIGTERM. `listening` is called once the port is ours."""
     warnings.filterwarnings("ignore", "No directory at")  # whitenoise looks for collected files; the finders serve
     # Behind a proxy that ends TLS, the last X-Forwarded-For is the client, by which failed sign-ins are counted.
-    proxied = {"url_scheme": "https", "trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-for"}
+    proxied: Any = {"url_scheme": "https", "trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-for"}
     try:
         server = create_server(
             get_wsgi_application(),

@@ -14,6 +14,7 @@ HOME = Path(env.str("RANKLOOP_HOME", "") or "~/.rankloop").expanduser().resolve(
 HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
 PUBLIC_URL: str = env.str("RANKLOOP_URL", "").rstrip("/")
 REDIS_URL: str = env.str("REDIS_URL", "")
+PRIVATE_WEBHOOKS: bool = env.bool("RANKLOOP_PRIVATE_WEBHOOKS", False)
 
 DEBUG = False
 SECRET_KEY = env.str("RANKLOOP_SECRET_KEY", "") or secret_key(HOME)
@@ -43,6 +44,7 @@ INSTALLED_APPS = [
     "allauth",
     "allauth.account",
     "django_htmx",
+    "drf_spectacular_sidecar",
     "rankloop",
     "rankloop.accounts",
     "rankloop.jobs",
@@ -107,7 +109,8 @@ CACHES = {
         "BACKEND": "django.core.cache.backends.db.DatabaseCache",
         "LOCATION": "rankloop_cache",
         "OPTIONS": {"MAX_ENTRIES": 100_000},
-    }
+    },
+    "throttle": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 100_000}},
 }
 
 AUTH_USER_MODEL = "accounts.User"
@@ -128,7 +131,23 @@ REST_FRAMEWORK = {
     "DEFAULT_PARSER_CLASSES": ["rankloop.api.JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "EXCEPTION_HANDLER": "rankloop.api.handle_exception",
+    "DEFAULT_THROTTLE_CLASSES": ["rankloop.api.Throttle"],
+    "DEFAULT_THROTTLE_RATES": {"user": env.str("RANKLOOP_API_RATE", "") or "6000/min"},
+    "DEFAULT_PAGINATION_CLASS": "rankloop.api.Pagination",
+    "DEFAULT_SCHEMA_CLASS": "rankloop.schema.Schema",
     "URL_FORMAT_OVERRIDE": None,  # `format` names an export format
+}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Rankloop",
+    "VERSION": "1",
+    "DESCRIPTION": "Send `Authorization: Token ...`. Every error is an object with one sentence under `detail`.",
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SERVE_AUTHENTICATION": [
+        "rankloop.accounts.authentication.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "COMPONENT_SPLIT_REQUEST": True,
 }
 
 # Kind of job: its function and its queue.
@@ -136,11 +155,14 @@ JOB_KINDS = {
     "import": ("labeling.importing.job:run", "default"),
     "snapshot": ("labeling.snapshots:run", "default"),
     "figures": ("labeling.figures:run", "default"),
+    "erase": ("labeling.erasure:run", "default"),
+    "webhook": ("labeling.webhooks:run", "webhooks"),
     "generate": ("labeling.generation:run", "generate"),
     "train": ("training.job:run", "train"),
 }
 # Jobs that one device runs at once, by queue. Imports and generation never wait behind training.
-JOB_SLOTS = {"default": 4, "generate": 1, "train": 1}
+JOB_SLOTS = {"default": 4, "webhooks": 2, "generate": 1, "train": 1}
+JOB_CHORES = ["rankloop.jobs.services:recover", "labeling.webhooks:announce"]  # on each of the dispatcher's ticks
 JOB_STALE_SECONDS = 30
 JOB_MAX_CRASHES = 5
 

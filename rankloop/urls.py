@@ -1,8 +1,19 @@
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
+from drf_spectacular.views import SpectacularJSONAPIView
+
+from rankloop import api, schema
+
+api_routes: list[URLPattern | URLResolver] = [
+    path("", include("labeling.api.urls")),
+    path("", include("training.api")),
+    path("", include("rankloop.accounts.api")),
+    path("schema/", SpectacularJSONAPIView.as_view(), name="api_schema"),
+    path("docs/", schema.docs, name="api_docs"),
+    path("<path:rest>", api.not_found),
+]
 
 urlpatterns = [
-    path("api/v1/", include("labeling.api.urls")),
-    path("api/v1/", include("training.api")),
+    path("api/v1/", include(api_routes)),
     path("", include("labeling.urls")),
     path("", include("training.urls")),
     path("", include("rankloop.accounts.urls")),

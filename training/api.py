@@ -1,6 +1,9 @@
-from django.shortcuts import get_object_or_404
+from typing import Any
+
+from django.db.models import QuerySet
 from django.urls import path
-from rest_framework import serializers
+from drf_spectacular.utils import extend_schema
+from rest_framework import generics, serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -8,61 +11,122 @@ from rest_framework.response import Response
 from labeling.access import model_scopes
 from labeling.api.base import ProjectView
 from rankloop.accounts.models import Role
+from rankloop.catalog import services as catalog
+from rankloop.catalog.models import Checkpoint
 from rankloop.errors import Refused
+from rankloop.schema import settings_field
 from training import launching, texts
 from training.algorithms.config import METHODS
-from training.models import PretrainText, Run, runs_of
+from training.models import PretrainText, Run
 
 
-class LaunchSerializer(serializers.Serializer):
+class Launch(serializers.Serializer):
     method = serializers.ChoiceField(list(METHODS))
     name = serializers.CharField()
-    model = serializers.CharField()
+    model = serializers.CharField(help_text="A catalog name, also that of a run still queued, or a Hub id.")
     reward_model = serializers.CharField(default="", allow_blank=True)
     pretrain_text = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=2**62)
     preset = serializers.ChoiceField(list(launching.PRESETS), default="standard")
-    settings = serializers.DictField(default=dict)
+    settings = settings_field(*(method.options for method in METHODS.values()))
+    snapshot = serializers.CharField(default="", help_text="Its name; by default a new one.")
 
 
-class Runs(ProjectView):
+class RunSerializer(serializers.Serializer):
+    """Describes Run.as_json, which the command prints too."""
+
+    id = serializers.IntegerField()
+    name = serializers.CharField()
+    method = serializers.CharField()
+    state = serializers.CharField()
+    error = serializers.CharField(allow_blank=True)
+    job = serializers.IntegerField()
+    settings = serializers.DictField()
+    warnings = serializers.ListField(child=serializers.CharField())
+    metrics = serializers.DictField(child=serializers.FloatField(), required=False, help_text="Once it has succeeded.")
+    points = serializers.ListField(child=serializers.DictField(), required=False, help_text="Only for a single run.")
+
+    def to_representation(self, instance: Run) -> dict[str, Any]:
+        return instance.as_json()
+
+
+class RunView(ProjectView):
+    serializer_class = RunSerializer
+    queryset = Run.objects.select_related("job", "checkpoint", "snapshot")
+
+
+class Runs(RunView, generics.ListAPIView):
+    """SFT, reward-model and PPO-ptx runs."""
+
     roles = {"GET": Role.RESEARCHER, "POST": Role.ADMIN}
 
-    def get(self, request: Request, slug: str) -> Response:
-        return Response({"results": [run.as_json() for run in runs_of(self.project)]})
+    def get_serializer_class(self) -> Any:
+        return Launch if self.request.method == "POST" else RunSerializer
 
+    @extend_schema(responses={202: RunSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        given = LaunchSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        fields = dict(given.validated_data)
-        if pk := fields["pretrain_text"]:
-            fields["pretrain_text"] = PretrainText.objects.filter(project=self.project, pk=pk).first()
-            if not fields["pretrain_text"]:
+        given = self.given()
+        if pk := given["pretrain_text"]:
+            given["pretrain_text"] = PretrainText.objects.filter(project=self.project, pk=pk).first()
+            if not given["pretrain_text"]:
                 raise Refused("pretrain_text is not the id of one of this project's texts.")
-        run = launching.launch(self.project, launching.Request(**fields), model_scopes(request.user))
+        run = launching.launch(self.project, launching.Request(**given), model_scopes(request.user))
         return Response(run.as_json(), status=202)
 
 
-class RunDetail(ProjectView):
+class RunDetail(RunView):
+    """A run with all that it has measured so far, and its sample outputs."""
+
     roles = {"GET": Role.RESEARCHER}
 
-    def get(self, request: Request, slug: str, run: int) -> Response:
-        found: Run = get_object_or_404(runs_of(self.project), pk=run)
-        return Response(found.as_json() | {"points": list(found.points.order_by("id").values("step", "values"))})
+    def get(self, request: Request, slug: str, pk: int) -> Response:
+        run: Run = self.get_object()
+        return Response(run.as_json() | {"points": list(run.points.order_by("id").values("step", "values", "samples"))})
 
 
-class Texts(ProjectView):
-    roles = {"POST": Role.ADMIN}
+class TextSerializer(serializers.ModelSerializer):
+    file = serializers.FileField(write_only=True)
+
+    class Meta:
+        model = PretrainText
+        fields = ["id", "name", "sha256", "file"]
+        read_only_fields = ["name", "sha256"]
+
+
+class Texts(ProjectView, generics.ListAPIView):
+    """Plain text for PPO-ptx."""
+
+    roles = {"GET": Role.ADMIN, "POST": Role.ADMIN}
     parser_classes = [MultiPartParser]
+    serializer_class = TextSerializer
+    queryset = PretrainText.objects.all()
 
+    @extend_schema(responses={201: TextSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        if not (file := request.FILES.get("file")):
-            raise Refused("Send the text as the multipart field `file`.")
-        text = texts.store(self.project, file.name, file)
-        return Response({"id": text.pk, "name": text.name, "sha256": text.sha256}, status=201)
+        file = self.given()["file"]
+        return Response(TextSerializer(texts.store(self.project, file.name, file)).data, status=201)
+
+
+class CheckpointSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Checkpoint
+        fields = ["name", "kind", "parents", "snapshot", "ready", "created_at"]
+
+
+class Models(ProjectView, generics.ListAPIView):
+    """The catalog's models that you may use."""
+
+    roles = {"GET": Role.ADMIN}
+    serializer_class = CheckpointSerializer
+    queryset = Checkpoint.objects.all()
+    within = "scope"
+
+    def filter_queryset(self, queryset: Any) -> QuerySet[Any]:
+        return catalog.visible(model_scopes(self.request.user))
 
 
 urlpatterns = [
     path("projects/<slug:slug>/runs/", Runs.as_view()),
-    path("projects/<slug:slug>/runs/<int:run>/", RunDetail.as_view()),
+    path("projects/<slug:slug>/runs/<int:pk>/", RunDetail.as_view()),
     path("projects/<slug:slug>/pretraining-texts/", Texts.as_view()),
+    path("projects/<slug:slug>/models/", Models.as_view()),
 ]

@@ -20,10 +20,11 @@ class LaunchForm(forms.Form):
         help_text="A name from the catalog, or a Hugging Face id.",
     )
     reward_model = forms.ChoiceField()
-    pretrain_text = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
+    pretrain_text: Any = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
     upload = forms.FileField(
         label="Or upload one", required=False, help_text="Plain text. Without any, it is plain PPO."
     )
+    snapshot = forms.ChoiceField(label="Data", required=False)
     preset = forms.ChoiceField(choices=launching.PRESETS, initial="quick", widget=forms.RadioSelect)
 
     def __init__(self, data: Any, files: Any, project: Project, method: str, scopes: list[str]) -> None:
@@ -42,6 +43,8 @@ class LaunchForm(forms.Form):
         }
         super().__init__(data, files, initial=initial)
         fields: dict[str, Any] = self.fields
+        names = project.snapshots.filter(discarded=False, holds_erased=False).exclude(sha256="").order_by("-id")
+        fields["snapshot"].choices = [("", "Today's, in a new snapshot"), *names.values_list("name", "name")]
         fields["pretrain_text"].queryset = own_texts
         fields["pretrain_text"].label_from_instance = lambda text: text.name
         fields["reward_model"].choices = rewards or [("", "None yet: train one first")]
@@ -61,7 +64,7 @@ class LaunchForm(forms.Form):
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
         reward_model = given.get("reward_model", "")
         return launching.Request(
-            self.method, given["name"], given["model"], reward_model, text, given["preset"], settings
+            self.method, given["name"], given["model"], reward_model, text, given["preset"], settings, given["snapshot"]
         )
 
 

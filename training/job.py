@@ -13,10 +13,14 @@ from training.models import Run
 FORMAT_VERSION = 1
 
 
-def run(attempt: Attempt) -> dict[str, Any]:
+def run(attempt: Attempt) -> Any:
     run = Run.objects.select_related("checkpoint", "snapshot", "pretrain_text").get(job=attempt.job)
     if run.checkpoint.ready:  # an earlier attempt died just after its last write
         return run.result
+
+    with attempt.transaction():
+        run.checkpoint.snapshot = run.snapshot.sha256
+        run.checkpoint.save(update_fields=["snapshot"])
 
     def receive(event: dict[str, Any]) -> None:
         with attempt.transaction():

@@ -28,6 +28,7 @@ class Request:
     pretrain_text: PretrainText | None = None
     preset: str = "standard"
     settings: Mapping[str, object] = field(default_factory=dict)
+    snapshot: str = ""  # by default a new one
 
 
 def _check_data(project: Project, method: str, options: dict[str, Any]) -> None:
@@ -63,6 +64,7 @@ def _same_run(project: Project, name: str, fields: dict[str, Any]) -> Run | None
     elif run and all(getattr(run, key) == value for key, value in fields.items()):
         if run.job.resumable:
             jobs.resume(run.job)
+            run.job.refresh_from_db()
         return run
     return None
 
@@ -77,7 +79,10 @@ def launch(project: Project, request: Request, scopes: catalog.Scopes, snapshot:
         {**(method.quick if request.preset == "quick" else {}), **request.settings}
     ).as_dict()
     _check_inputs(request, options)
-    _check_data(project, request.method, options)
+    if request.snapshot:
+        snapshot = snapshots.find(project, request.snapshot)
+    else:
+        _check_data(project, request.method, options)
     project.lock()
     model = catalog.resolve(request.model, scopes, None if request.method == "rm" else Kind.POLICY)
     reward = catalog.resolve(request.reward_model, scopes, Kind.REWARD) if request.reward_model else None
@@ -88,11 +93,13 @@ def launch(project: Project, request: Request, scopes: catalog.Scopes, snapshot:
         "reward_model": reward.name if reward else "",
         "pretrain_text": request.pretrain_text,
     }
-    if run := _same_run(project, request.name, fields):
+    if run := _same_run(project, request.name, fields | ({"snapshot": snapshot} if request.snapshot else {})):
         return run
     snapshot = snapshot or snapshots.take(project)
     parents = [model, *([reward] if reward else [])]
     locations = {"model": model.location, "reward_model": reward and reward.location}
+    if snapshot.holds_erased:
+        raise Refused(f"The snapshot {snapshot.name} holds data that has been erased since; train on a new one.")
     waits_for = [snapshot.job, *(parent.job for parent in parents if parent.job)]
     job = jobs.enqueue("train", f"{method.title}: {request.name}", project.slug, locations, after=waits_for)
     checkpoint = catalog.create(
@@ -110,7 +117,9 @@ def launch(project: Project, request: Request, scopes: catalog.Scopes, snapshot:
 def launch_all(project: Project, request: Request, scopes: catalog.Scopes) -> list[Run]:
     """SFT, a reward model from it, and PPO with both, on one snapshot."""
     name, preset = request.name, request.preset
-    sft = launch(project, Request("sft", f"{name}-sft", request.model, preset=preset), scopes)
+    sft = launch(
+        project, Request("sft", f"{name}-sft", request.model, preset=preset, snapshot=request.snapshot), scopes
+    )
     reward = launch(project, Request("rm", f"{name}-rm", sft.name, preset=preset), scopes, sft.snapshot)
     last = Request("ppo", f"{name}-ppo", sft.name, reward.name, request.pretrain_text, preset)
     return [sft, reward, launch(project, last, scopes, sft.snapshot)]

@@ -3,9 +3,11 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.dispatch import receiver
 from django.utils import timezone
 
 from labeling.models import Project, Snapshot
+from labeling.signals import erasing
 from rankloop.catalog.models import Checkpoint
 from rankloop.jobs.models import Job
 from training.algorithms.config import METHODS
@@ -90,3 +92,11 @@ class Point(models.Model):
 
 def runs_of(project: Project) -> models.QuerySet[Run]:
     return Run.objects.filter(project=project).select_related("job", "checkpoint", "snapshot").order_by("-id")
+
+
+@receiver(erasing)
+def forget_samples(project: Project, turns: set[str], **_: object) -> None:
+    """Sample outputs quote validation prompts."""
+    for point in Point.objects.filter(run__project=project, samples__isnull=False):
+        if (kept := [each for each in point.samples or [] if each["prompt"] not in turns]) != point.samples:
+            Point.objects.filter(pk=point.pk).update(samples=kept)

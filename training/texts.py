@@ -11,7 +11,7 @@ from labeling.models import Project
 from rankloop.errors import Refused
 from rankloop.files import publish
 from rankloop.text.clean import clean_text
-from rankloop.text.rows import lines, open_text
+from rankloop.text.decoding import lines, open_text, unpacked
 from training.models import PretrainText
 
 
@@ -19,7 +19,7 @@ def store(project: Project, name: str, file: IO[bytes]) -> PretrainText:
     digest, blank = hashlib.sha256(), True
     path = settings.HOME / f".text-{uuid.uuid4().hex}.partial"
     try:
-        with open_text(io.BufferedReader(cast(Any, file))) as text, path.open("wb") as copy:
+        with unpacked(io.BufferedReader(cast(Any, file))) as stream, open_text(stream) as text, path.open("wb") as copy:
             for line in lines(text):
                 blank = blank and line.isspace()
                 digest.update(encoded := clean_text(line).encode())

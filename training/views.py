@@ -51,7 +51,7 @@ def run(request: ProjectRequest, run: int) -> HttpResponse:
         "figures": [(name.removeprefix("validation_"), v, kept.get(name)) for name, v in first.values.items()]
         if first
         else [],
-        "samples": list(zip(first.samples, last.samples, strict=False)) if first and last else [],
+        "samples": list(zip(first.samples or [], last.samples or [], strict=False)) if first and last else [],
         "last": last,
     }
     return render(request, "training/run.html", context)

@@ -4,8 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import orjson
+
+from labeling.formats import native
+from labeling.formats.fields import Fields
 from labeling.formats.records import Demonstration, Ranking, Record, Response
-from labeling.models import Candidate, Project, Status, Task
+from labeling.models import Candidate, Project, Snapshot, Status, Task
 from labeling.models import Demonstration as StoredDemonstration
 from labeling.models import Ranking as StoredRanking
 from labeling.screening import duplicates_of_training
@@ -88,6 +92,13 @@ def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
         }
         _fill(found, statuses)
         yield from ((record, statuses[pk]) for pk, record in found.items())
+
+
+def frozen(snapshot: Snapshot, split: str = "") -> Iterator[Record]:
+    with snapshot.path.open("rb") as lines:
+        for row in map(orjson.loads, lines):
+            if split in ("", row["split"]):
+                yield native.read(Fields(row))
 
 
 def keep_fit(record: Record) -> list[str]:

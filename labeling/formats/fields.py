@@ -1,16 +1,21 @@
 """Reading one row's values as people and other tools really write them."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+import orjson
+
 from labeling.formats.records import Extra, Messages
 from rankloop.errors import Refused
+from rankloop.text.clean import parse_json
 
 MAX_NAME = 150
 ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "bot", "model", "ai"), "assistant"),
+    **dict.fromkeys(("assistant", "gpt", "bot", "model", "ai", "function_call"), "assistant"),
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "observation", "function", "ipython"), "tool"),
 }
@@ -19,6 +24,9 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+SPEAKER = re.compile(r"(?:\A\s*|\n\n)(Human|Assistant): ?")
+JSON_MESSAGES = re.compile(r"""\s*\[?\s*\{\s*["'](role|from|content)["']""")
+LIST_NAMES = frozenset(("responses", "rankings", "demonstrations", "history", "completions", "answers", "tasks"))
 TRUE, FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0", "")
 
 
@@ -28,13 +36,20 @@ def fold(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def is_parts(value: Any) -> bool:
+    """Content as OpenAI's API has it: a list of text parts."""
+    return (
+        isinstance(value, list) and bool(value) and all(isinstance(p, dict) and p.get("type") == "text" for p in value)
+    )
+
+
 def text(value: Any, what: str) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, bool | int | float):
         # A column of ids with a gap in it comes out of pandas as 7.0.
         return str(int(value) if isinstance(value, float) and value.is_integer() else value).lower()
-    if isinstance(value, list) and value and all(isinstance(p, dict) and p.get("type") == "text" for p in value):
+    if is_parts(value):
         return "".join(text(part.get("text", part.get("value")), what) for part in value)
     raise Refused(f"{what} is missing." if value is None else f"{what} must be text.")
 
@@ -54,13 +69,33 @@ def split(value: str) -> str:
     return SPLITS.get(value.strip().lower(), "")
 
 
+def _from_cell(name: str, value: Any) -> Any:
+    """A table holds a conversation or a list as JSON."""
+    if isinstance(value, str) and (JSON_MESSAGES.match(value) or (fold(name) in LIST_NAMES and value.startswith("["))):
+        try:
+            return parse_json(value)
+        except Refused as error:
+            raise Refused(f"The cell under `{name[:40]}` looks like a list. {error}") from None
+    return value
+
+
+def prompt_cell(turns: Messages) -> str:
+    """A prompt for a table: plain text wherever that reads back as the same prompt."""
+    content = turns[0]["content"]
+    plain = turns == [{"role": "user", "content": content}] and not (
+        JSON_MESSAGES.match(content) or is_transcript(content)
+    )
+    return content if plain else orjson.dumps(turns).decode()
+
+
 class Fields:
     """An object whose fields are taken out one by one; the rest is kept as it was."""
 
-    def __init__(self, data: Any, what: str = "The row") -> None:
+    def __init__(self, data: Any, what: str = "The row", cells: bool = False) -> None:
         if not isinstance(data, dict):
             raise Refused(f"{what} must be an object with named fields.")
-        self.data = dict(data)
+        self.cells = cells
+        self.data = {name: _from_cell(name, v) for name, v in data.items() if v != ""} if cells else dict(data)
         self.keys = {fold(key): key for key in reversed(data)}
 
     def has(self, *names: str) -> bool:
@@ -98,6 +133,13 @@ class Fields:
         value = self.take(*names)
         return [] if value in (None, "") else value if isinstance(value, list) else [value]
 
+    def structure(self, name: str) -> Any:
+        """A value that CSV and Parquet hold as JSON text."""
+        if isinstance(value := self.take(name), str):
+            with suppress(Refused):
+                return parse_json(value)
+        return value
+
     def time(self, name: str) -> datetime | None:
         """An ISO 8601 time. Any other spelling stays among the rest, unread."""
         try:
@@ -119,11 +161,26 @@ def message(value: Any) -> dict[str, Any]:
     if role not in ROLES:
         raise Refused(f"A message's role must be system, user, assistant or tool, not {role[:40]!r}.")
     content = fields.text("content", "value", "text")
-    return {"role": ROLES[role], "content": content} | {k: v for k, v in fields.rest().items() if v is not None}
+    rest = {name: value for name, value in fields.rest().items() if value is not None}
+    return {"role": ROLES[role], "content": content} | rest | ({role: True} if role == "function_call" else {})
+
+
+def is_transcript(value: Any) -> bool:
+    return isinstance(value, str) and bool(SPEAKER.match(value)) and "\n\nAssistant:" in value
+
+
+def transcript(value: str) -> Messages:
+    """hh-rlhf's text. Whatever stands before the first speaker is a system message."""
+    system, *parts = SPEAKER.split(value)
+    turns = [{"role": ROLES[who.lower()], "content": said} for who, said in zip(parts[::2], parts[1::2], strict=True)]
+    return [{"role": "system", "content": system}, *turns] if system.strip() else turns
 
 
 def messages(value: Any) -> Messages:
-    if isinstance(value, list | dict):
+    if is_transcript(value):
+        turns = transcript(value)
+        return turns if turns[-1]["content"].strip() else turns[:-1]  # a prompt ends in an open "Assistant:"
+    if isinstance(value, list | dict) and not is_parts(value):
         return [message(each) for each in (value if isinstance(value, list) else [value])]
     return [{"role": "user", "content": text(value, "The prompt")}]
 

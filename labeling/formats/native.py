@@ -44,7 +44,7 @@ def response(value: Any) -> Response:
         return Response(fields.text(value, "A response"))
     row = Fields(value)
     return Response(
-        fields.text(row.take("text", "content", "response"), "A response's `text`"),
+        fields.text(row.take("text", "content", "response", "answer"), "A response's `text`"),
         row.text("model"),
         row.take("sampling"),
         _whole(row, "seed", 2**63),
@@ -109,8 +109,9 @@ def record(row: Fields, prompt: Any) -> Record:
     return Record(fields.prompt(prompt), row.name("user_id"), row.name("source"), fields.split(row.text("split")))
 
 
-def read(row: Fields) -> Record:
-    result = record(row, row.take("prompt"))
+def read(row: Fields, prompt: Any = None) -> Record:
+    """Other formats pass the prompt that they found, and have the rest of the row read as native."""
+    result = record(row, prompt or row.take("prompt"))
     result.responses = [response(each) for each in row.items("responses")]
     if (count := len(result.responses)) > MAX_RESPONSES:
         raise Refused(f"A prompt may have {MAX_RESPONSES:,} responses, and this has {count:,}.")
@@ -118,7 +119,7 @@ def read(row: Fields) -> Record:
     result.demonstrations = [demonstration(each) for each in row.items("demonstrations")]
     if isinstance(tasks := row.peek("tasks"), list) and all(_places(t, count) and len(t) <= MAX_TASK for t in tasks):
         result.tasks = row.take("tasks")
-    row.take("held_back")  # the project's own rules decide that
+    result.held_back = row.text("held_back")  # an import decides that anew, by its project's rules
     result.released, result.report = row.flag("released"), row.text("report")
     result.extra = row.rest(RECORD_NAMES)
     return result

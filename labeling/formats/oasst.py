@@ -9,7 +9,7 @@ from labeling.formats import fields, native
 from labeling.formats.fields import Fields
 from labeling.formats.records import Demonstration, Extra, Ranking, Record, Response
 from rankloop.errors import Refused
-from rankloop.text.rows import Row
+from rankloop.text.decoding import Row
 
 MAX_TURNS = 200
 

@@ -3,17 +3,20 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from labeling.duplicates import Screen, fingerprint
-from labeling.formats import fields, reading
+from labeling.formats import fields, native, reading
 from labeling.formats.records import Record
+from labeling.importing.uploads import File
 from labeling.models import Project
 from rankloop.errors import Refused
 from rankloop.ranks import pairs
+from rankloop.text import decoding
 from rankloop.text.rows import Reader
 
+PREVIEW_ROWS, PREVIEW_RECORDS = 200, 8
 Rejected = dict[str, Any]  # file, line, reason, and the row itself
 
 
@@ -26,11 +29,14 @@ class Options:
 
     def __post_init__(self) -> None:
         self.split = fields.split(self.split)
+        if self.encoding:
+            decoding.check_encoding(self.encoding)
 
 
 class Pass:
-    def __init__(self, files: list[tuple[str, Path]], options: Options, reject: Callable[[Rejected], object]) -> None:
-        self.readers = [Reader(path, name, options.encoding) for name, path in files]
+    def __init__(self, files: list[File], options: Options, reject: Callable[[Rejected], object]) -> None:
+        known = reading.is_main_column(options.mapping)
+        self.files, self.readers = files, [Reader(file.path, file.name, known, options.encoding) for file in files]
         self.options, self.reject = options, reject
         self.size = sum(reader.size for reader in self.readers)
         self.position = self.usable = self.rejected = 0
@@ -39,18 +45,19 @@ class Pass:
 
     def __iter__(self) -> Iterator[Record]:
         before = 0
-        for reader in self.readers:
+        for file, reader in zip(self.files, self.readers, strict=True):
             try:
                 for row, record in reading.records(reader, self.options.mapping, self.left_out):
                     self.position = before + reader.position
                     if record:
                         self.usable += 1
-                        record.split = record.split or self.options.split
+                        record.split = record.split or self.options.split or file.split
                         yield record
                     else:
                         self.rejected += 1
-                        self.first_problem = self.first_problem or f"{reader.name}, line {row.line}: {row.problem}"
-                        self.reject({"file": reader.name, "line": row.line, "reason": row.problem, "row": row.data})
+                        name = f"{reader.name}, sheet {row.sheet}" if row.sheet else reader.name
+                        self.first_problem = self.first_problem or f"{name}, line {row.line}: {row.problem}"
+                        self.reject({"file": name, "line": row.line, "reason": row.problem, "row": row.data})
             except Refused as error:
                 raise Refused(f"{reader.name}: {error}") from None
             before += reader.size
@@ -63,6 +70,20 @@ class Pass:
             raise Refused(
                 f"Nothing was stored, since {self.rejected:,} of the rows cannot be used. {self.first_problem}"
             )
+
+
+def preview(file: File, options: Options) -> dict[str, Any]:
+    """The first rows as an import would read them, and the names of the columns that can be mapped."""
+    rows = list(
+        islice(Reader(file.path, file.name, reading.is_main_column(options.mapping), options.encoding), PREVIEW_ROWS)
+    )
+    columns = {name: None for row in rows if isinstance(row.data, dict) for name in row.data}
+    found = islice(reading.records(rows, options.mapping, Counter()), PREVIEW_RECORDS)
+    shown = [
+        {"line": row.line, "problem": row.problem, "record": record and next(native.write(record))}
+        for row, record in found
+    ]
+    return {"columns": list(columns)[:200], "rows": shown}
 
 
 def dry_run(rows: Pass, project: Project) -> dict[str, Any]:

@@ -1,43 +1,36 @@
 """An import as a job. Its transactions are short, so labelers keep working and a new attempt adds the rest."""
 
-import shutil
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import orjson
-from django.conf import settings
 from django.db.models import Count
 
 from labeling import figures, screening
 from labeling.formats.records import Record
+from labeling.importing import hub, uploads
 from labeling.importing.files import Options, Pass, Rejected
 from labeling.importing.store import Store
 from labeling.models import Project
-from rankloop.files import writing
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
-from rankloop.text.clean import clean_text
 
 BATCH_ROWS = 4000  # database rows that one transaction adds, roughly
 LISTED = 100
 
 
-def start(project: Project, files: Sequence[tuple[str, IO[bytes]]], options: Options) -> Job:
-    """The files are copied into the home, where any worker finds them."""
-    folder = Path("uploads", uuid.uuid4().hex)
-    (settings.HOME / folder).mkdir(parents=True)
-    stored = []
-    for number, (name, file) in enumerate(files):
-        stored.append([clean_text(name), f"{folder}/{number}"])
-        with writing(settings.HOME / stored[-1][1]) as path, path.open("wb") as copy:
-            shutil.copyfileobj(file, copy)
-    title = f"Import {stored[0][0]}" + (f" and {len(stored) - 1} more" if len(stored) > 1 else "")
-    return jobs.enqueue("import", title, project.slug, {"files": stored, "options": asdict(options)})
+def start(project: Project, options: Options, *, upload: str = "", dataset: str = "") -> Job:
+    """Import an upload, by its key, or a data set on the Hub."""
+    dataset = dataset and hub.check_name(dataset)
+    names = [dataset] if dataset else [file.name for file in uploads.staged(project, upload)]
+    title = f"Import {names[0]}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
+    return jobs.enqueue(
+        "import", title, project.slug, {"upload": upload, "dataset": dataset, "options": asdict(options)}
+    )
 
 
 def report_path(job: Job) -> Path:
@@ -73,7 +66,11 @@ def _batches(rows: Pass) -> Iterator[list[Record]]:
 def run(attempt: Attempt) -> dict[str, Any]:
     job = attempt.job
     project, options = Project.objects.get(slug=job.scope), Options(**job.params["options"])
-    files = [(name, settings.HOME / path) for name, path in job.params["files"]]
+    if job.params["dataset"]:
+        files = hub.download(job.params["dataset"], attempt.progress)
+    else:
+        files = uploads.staged(project, job.params["upload"])
+        attempt.leftovers.append(files[0].path.parent)
     store = Store(project)
     try:
         with report_path(job).open("wb") as report:
@@ -92,7 +89,6 @@ def run(attempt: Attempt) -> dict[str, Any]:
             held_back = screening.screen(project, atomic=attempt.transaction)
             figures.expire(project)
     attempt.progress("Checking the split", 1, 1)
-    attempt.leftovers += {path.parent for _, path in files}
     users = project.prompts.exclude(user_id="").values("user_id").annotate(splits=Count("split", distinct=True))
     return {
         **store.counts,

@@ -4,12 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.db import transaction
 from django.db.models import F
-from django.utils import timezone
 
-from labeling import splits
+from labeling import labelers, sensitive, splits
 from labeling.comparisons import store_comparisons
 from labeling.duplicates import fingerprint
+from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms, set_user
 from labeling.formats import records
 from labeling.formats.records import Record, content_id
 from labeling.models import Candidate, Demonstration, HeldBack, Labeler, Project, Prompt, Ranking, Status, Task
@@ -19,7 +20,7 @@ from labeling.review import disagreement_to_review, review_disagreements
 from rankloop.bulk import insert
 
 ANONYMOUS = "imported"
-COUNTED = ("prompts", "candidates", "tasks", "rankings", "comparisons", "demonstrations", "already_present")
+COUNTED = ("prompts", "candidates", "tasks", "rankings", "comparisons", "demonstrations", "already_present", "flagged")
 
 
 @dataclass(slots=True)
@@ -50,18 +51,27 @@ class Store:
         self.project = project
         self.counts: Counter[str] = Counter(dict.fromkeys(COUNTED, 0))
         self.notes: Counter[str] = Counter()
-        self.labelers: dict[str, int] = {}
+        self.labelers: dict[str, Labeler] = {}
         self.anonymous_votes: Counter[str] = Counter()
 
+    @transaction.atomic(savepoint=False)
     def add(self, batch: list[Record]) -> None:
-        """To be called in a transaction. New prompts are left unscreened."""
+        """New prompts are left unscreened."""
         self.project.lock()
-        self.now = timezone.now()
+        self._restore_authors(batch)
         known = self._prompts(batch)
-        self._name_labelers(batch)
+        self._name_labelers(batch, known)
         candidates = self._candidates(batch, known)
         self._rankings(batch, known, candidates)
         self._demonstrations(batch, known)
+
+    def _restore_authors(self, batch: list[Record]) -> None:
+        """A prompt that a labeler wrote here comes back from an export under their pseudonym."""
+        pseudonyms = Pseudonyms(self.project)
+        for record in batch:
+            if record.source == AUTHORED and (name := pseudonyms.name_behind(record.user_id)):  # noqa: SIM102
+                if self.project.prompts.filter(uid=content_id(record.messages, name)).exists():
+                    set_user(record, name)
 
     def _prompts(self, batch: list[Record]) -> dict[str, Known]:
         project = self.project
@@ -86,6 +96,8 @@ class Store:
     def _prompt_row(self, record: Record) -> dict[str, Any]:
         project, point = self.project, splits.split_point(record.user_id, record.messages)
         bucket, text = fingerprint(record.messages, project.duplicate_prefix)
+        finding = sensitive.finding("\n".join(message["content"] for message in record.messages))
+        self.counts["flagged"] += bool(finding)
         return {
             "project_id": project.pk,
             "uid": record.uid,
@@ -100,7 +112,8 @@ class Store:
             "held_back": "" if record.released else HeldBack.UNSCREENED.value,
             "released": record.released,
             "report": record.report,
-            "in_review": bool(record.report),
+            "sensitive": finding,
+            "in_review": bool(record.report or finding),
         }
 
     def _merge(self, prompt: dict[str, Any], record: Record) -> bool:
@@ -128,11 +141,15 @@ class Store:
             known[prompt].labels.add(uid)
         return {prompt.uid: known[prompt.pk] for prompt in prompts}
 
-    def _name_labelers(self, batch: list[Record]) -> None:
-        names = {label.labeler or ANONYMOUS for record in batch for label in (*record.rankings, *record.demonstrations)}
-        if new := sorted(names - self.labelers.keys()):
-            Labeler.objects.bulk_create([Labeler(project=self.project, name=n) for n in new], ignore_conflicts=True)
-            self.labelers.update(self.project.labelers.filter(name__in=new).values_list("name", "id"))
+    def _name_labelers(self, batch: list[Record], known: dict[str, Known]) -> None:
+        labels = (
+            label
+            for record in batch
+            for label in (*record.rankings, *record.demonstrations)
+            if label.uid not in known[record.uid].labels
+        )
+        if new := [name for label in labels if (name := label.labeler or ANONYMOUS) not in self.labelers]:
+            self.labelers |= {labeler.name: labeler for labeler in labelers.ensure(self.project, new)}
 
     def _candidates(self, batch: list[Record], known: dict[str, Known]) -> list[list[int]]:
         """Each record's candidate ids. The nth response with some text and model is the prompt's nth such."""
@@ -155,7 +172,8 @@ class Store:
 
     def _label_row(self, label: records.Label, prompt: Known, content: Any) -> dict[str, Any] | None:
         """The columns that all labels have, or None if the prompt has this label already."""
-        uid = label.uid or content_id(label.labeler, content)
+        # By the labeler's number: from an id made of their name, the name could be guessed.
+        uid = label.uid or content_id(self.labelers[label.labeler or ANONYMOUS].number, content)
         if not label.uid and not label.labeler and isinstance(label, records.Ranking):
             # Equal votes by nobody in particular are several votes.
             self.anonymous_votes[uid] += 1
@@ -168,12 +186,12 @@ class Store:
         derived = label.status in (Status.DUPLICATES_TRAINING, Status.REPORTED)
         return {
             "uid": uid,
-            "labeler_id": self.labelers[label.labeler or ANONYMOUS],
+            "labeler_id": self.labelers[label.labeler or ANONYMOUS].pk,
             "status": Status.CURRENT.value if derived else label.status,
             "seconds": label.seconds,
             "guidelines_version": label.guidelines_version,
             "extra": label.extra,
-            "created_at": label.created_at or self.now,
+            "created_at": label.created_at,
         }
 
     def _rankings(self, batch: list[Record], known: dict[str, Known], candidates: list[list[int]]) -> None:
@@ -225,7 +243,7 @@ class Store:
         review_disagreements([task for task in current if task > 0])
 
     def _demonstrations(self, batch: list[Record], known: dict[str, Known]) -> None:
-        rows = [
+        rows: list[dict[str, Any]] = [
             row | {"prompt_id": known[record.uid].id, "text": demonstration.text}
             for record in batch
             for demonstration in record.demonstrations

@@ -23,6 +23,7 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("name", models.CharField(max_length=150)),
+                ("number", models.PositiveIntegerField()),
                 ("excluded", models.BooleanField(default=False)),
                 ("paused", models.BooleanField(default=False)),
                 ("gold_since", models.DateTimeField(default=django.utils.timezone.now)),
@@ -325,6 +326,7 @@ class Migration(migrations.Migration):
                 ),
                 ("released", models.BooleanField(default=False)),
                 ("report", models.TextField(blank=True)),
+                ("sensitive", models.CharField(blank=True, max_length=30)),
                 ("in_review", models.BooleanField(default=False)),
                 ("unanswered", models.BooleanField(default=True)),
                 (
@@ -378,7 +380,7 @@ class Migration(migrations.Migration):
                 ("seconds", models.FloatField(null=True)),
                 ("guidelines_version", models.PositiveIntegerField(null=True)),
                 ("extra", models.JSONField(default=dict)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
                 ("text", models.TextField()),
                 (
                     "assignment",
@@ -445,7 +447,7 @@ class Migration(migrations.Migration):
                 ("seconds", models.FloatField(null=True)),
                 ("guidelines_version", models.PositiveIntegerField(null=True)),
                 ("extra", models.JSONField(default=dict)),
-                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
                 ("ranks", models.JSONField()),
                 ("ratings", models.JSONField(null=True)),
                 ("shown", models.JSONField(null=True)),
@@ -515,8 +517,11 @@ class Migration(migrations.Migration):
             name="Snapshot",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("name", models.CharField(max_length=100)),
                 ("sha256", models.CharField(blank=True, max_length=64)),
                 ("card", models.JSONField(default=dict)),
+                ("holds_erased", models.BooleanField(default=False)),
+                ("discarded", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "job",
@@ -578,6 +583,24 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Webhook",
+            fields=[
+                ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
+                ("url", models.URLField(max_length=2000)),
+                ("secret", models.CharField(max_length=60)),
+                ("announced_assignment", models.BigIntegerField(default=0)),
+                ("tried_at", models.DateTimeField(null=True)),
+                ("problem", models.TextField(blank=True)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                (
+                    "project",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE, related_name="webhooks", to="labeling.project"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Membership",
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
@@ -604,6 +627,10 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="labeler",
             constraint=models.UniqueConstraint(fields=("project", "name"), name="one_labeler_per_name"),
+        ),
+        migrations.AddConstraint(
+            model_name="labeler",
+            constraint=models.UniqueConstraint(fields=("project", "number"), name="one_labeler_per_number"),
         ),
         migrations.AddConstraint(
             model_name="guidelines",
@@ -662,6 +689,10 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("chosen", models.F("rejected")), _negated=True), name="two_candidates"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="snapshot",
+            constraint=models.UniqueConstraint(fields=("project", "name"), name="one_snapshot_per_name"),
         ),
         migrations.AddIndex(
             model_name="task",

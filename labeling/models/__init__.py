@@ -1,5 +1,5 @@
 from labeling.models.labels import Comparison, Demonstration, Ranking, Status
-from labeling.models.projects import Figures, Guidelines, Invitation, Labeler, Membership, Project, Snapshot
+from labeling.models.projects import Figures, Guidelines, Invitation, Labeler, Membership, Project, Snapshot, Webhook
 from labeling.models.prompts import Candidate, HeldBack, Prompt, Split
 from labeling.models.tasks import Assignment, Task
 
@@ -21,4 +21,5 @@ __all__ = [
     "Split",
     "Status",
     "Task",
+    "Webhook",
 ]

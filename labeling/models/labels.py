@@ -34,7 +34,7 @@ class Label(models.Model):
     seconds = models.FloatField(null=True)
     guidelines_version = models.PositiveIntegerField(null=True)
     extra = models.JSONField(default=dict)
-    created_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(default=timezone.now, null=True)  # null if its file gave no time
 
     class Meta:
         abstract = True

@@ -90,6 +90,7 @@ class Labeler(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="labelers")
     name = models.CharField(max_length=150)
+    number = models.PositiveIntegerField()  # for its pseudonym
     excluded = models.BooleanField(default=False)
     paused = models.BooleanField(default=False)
     # Their gold tasks since `gold_since`, and the mean share of gold pairs that they got right.
@@ -98,7 +99,10 @@ class Labeler(models.Model):
     gold_score = models.FloatField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_labeler_per_name")]
+        constraints = [
+            models.UniqueConstraint(fields=["project", "name"], name="one_labeler_per_name"),
+            models.UniqueConstraint(fields=["project", "number"], name="one_labeler_per_number"),
+        ]
 
 
 class Guidelines(models.Model):
@@ -116,13 +120,29 @@ class Snapshot(models.Model):
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="snapshots")
     job = models.OneToOneField(Job, models.PROTECT, related_name="+")
+    name = models.CharField(max_length=100)
     sha256 = models.CharField(max_length=64, blank=True)
     card = models.JSONField(default=dict)
+    holds_erased = models.BooleanField(default=False)  # data of a user ID that was erased since
+    discarded = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "name"], name="one_snapshot_per_name")]
 
     @property
     def path(self) -> Path:
         return settings.HOME / "snapshots" / f"{self.sha256}.jsonl"
+
+
+class Webhook(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="webhooks")
+    url = models.URLField(max_length=2000)
+    secret = models.CharField(max_length=60)  # signing needs it as it is, so it cannot be hashed
+    announced_assignment = models.BigIntegerField(default=0)  # the project has finished anew once a later one is done
+    tried_at = models.DateTimeField(null=True)
+    problem = models.TextField(blank=True)  # of the last try
+    created_at = models.DateTimeField(default=timezone.now)
 
 
 class Figures(models.Model):

@@ -38,6 +38,7 @@ class Prompt(models.Model):
 
     report = models.TextField(blank=True)  # why it was reported; it is then neither labelled nor trained on
     reported_by = models.ForeignKey(Labeler, models.SET_NULL, null=True, related_name="+", db_index=False)
+    sensitive = models.CharField(max_length=30, blank=True)  # what it looks like it holds
     in_review = models.BooleanField(default=False)
     unanswered = models.BooleanField(default=True)  # it has no demonstration and no task to write one
 

@@ -1,18 +1,24 @@
 """Import, generate and export."""
 
+from itertools import chain
+from typing import Any
+
 from django.http import FileResponse, Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 
 from labeling import generation
 from labeling.access import ProjectRequest, model_scopes, requires
+from labeling.exporting.asking import ExportForm
 from labeling.exporting.export import Export
-from labeling.forms import ExportForm, GenerateForm, ImportForm
+from labeling.forms import GenerateForm, ImportForm, UploadForm
+from labeling.importing import files, uploads
 from labeling.importing import job as importing
 from labeling.importing.files import Options
 from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
+from rankloop.errors import Refused
 from rankloop.jobs.models import Job
 from rankloop.ml.options import GenerationOptions
 from rankloop.pages import OptionsForm, posted, refusals_on
@@ -20,22 +26,42 @@ from rankloop.pages import OptionsForm, posted, refusals_on
 
 @requires(Role.RESEARCHER)
 def upload(request: ProjectRequest) -> HttpResponse:
-    form = ImportForm(posted(request), request.FILES or None)
+    project, form = request.project, UploadForm(posted(request), request.FILES or None)
     if form.is_valid():
-        given = form.cleaned_data
+        file, dataset = form.cleaned_data["file"], form.cleaned_data["dataset"]
         with refusals_on(form):
-            options = Options(given["split"], given["strict"], encoding=given["encoding"])
-            job = importing.start(request.project, [(given["file"].name, given["file"])], options)
-            return redirect("job", request.project.slug, job.pk)
+            if bool(file) == bool(dataset):
+                raise Refused("Choose a file or name a data set, one of the two.")
+            if file:
+                return redirect("preview", project.slug, uploads.stage(project, [(file.name, file)]))
+            return redirect("job", project.slug, importing.start(project, Options(), dataset=dataset).pk)
     return render(request, "labeling/import.html", {"form": form})
 
 
 @requires(Role.RESEARCHER)
-def rejected_rows(request: ProjectRequest, job: int) -> FileResponse:
-    path = importing.report_path(get_object_or_404(Job, pk=job, scope=request.project.slug, kind="import"))
-    if not path.exists():
-        raise Http404
+def preview(request: ProjectRequest, key: str) -> HttpResponse:
+    """Each change to the form shows the first rows again; a POST imports."""
+    project, form = request.project, ImportForm(posted(request) or request.GET)
+    context: dict[str, Any] = {"form": form}
+    with refusals_on(form):
+        options = form.options()
+        if request.method == "POST":
+            return redirect("job", project.slug, importing.start(project, options, upload=key).pk)
+        context["file"] = uploads.staged(project, key)[0]
+        context |= files.preview(context["file"], options)
+    form.offer(context.get("columns", []))
+    return render(request, "labeling/preview.html", context)
+
+
+def rejected_file(job: Job) -> FileResponse:
+    if not (path := importing.report_path(job)).exists():
+        raise Http404("This job has no report of rejected rows.")
     return FileResponse(path.open("rb"), as_attachment=True, content_type="application/jsonl")
+
+
+@requires(Role.RESEARCHER)
+def rejected_rows(request: ProjectRequest, job: int) -> FileResponse:
+    return rejected_file(get_object_or_404(Job, pk=job, scope=request.project.slug))
 
 
 @requires(Role.ADMIN)
@@ -54,15 +80,19 @@ def generate(request: ProjectRequest) -> HttpResponse:
 
 
 def download(export: Export) -> StreamingHttpResponse:
-    disposition = content_disposition_header(as_attachment=True, filename=export.file_name)
-    return StreamingHttpResponse(export, content_type="application/jsonl", headers={"Content-Disposition": disposition})
+    """The first block is made at once, so that a refusal comes before the download starts."""
+    blocks = iter(export)
+    headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=export.file_name)}
+    return StreamingHttpResponse(chain([next(blocks, b"")], blocks), content_type=export.media_type, headers=headers)
 
 
 @requires(Role.RESEARCHER)
 def export(request: ProjectRequest) -> HttpResponseBase:
-    form = ExportForm(request.GET or None)
-    if form.is_valid():
-        given = form.cleaned_data
+    asked = "format" in request.GET
+    form = ExportForm(request.GET if asked else None, initial={"snapshot": request.GET.get("snapshot", "")})
+    if asked and form.is_valid():
         with refusals_on(form):
-            return download(Export(request.project, given["format"], given["split"], given["all"]))
+            return download(form.export(request.project, is_admin=request.role >= Role.ADMIN))
+    if request.role < Role.ADMIN:
+        del form.fields["names"]
     return render(request, "labeling/export.html", {"form": form})

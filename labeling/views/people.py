@@ -9,6 +9,7 @@ from labeling.access import ProjectRequest, requires
 from labeling.forms import InviteForm, JoinForm
 from rankloop.accounts.models import Role, User
 from rankloop.accounts.views import signed_in
+from rankloop.errors import Refused
 from rankloop.pages import done, posted, refusals_on
 
 
@@ -31,15 +32,14 @@ def members(request: ProjectRequest) -> HttpResponse:
 @requires(Role.ADMIN)
 def change_member(request: ProjectRequest, member: int) -> HttpResponse:
     membership = get_object_or_404(request.project.memberships, pk=member)
-    name, role = membership.user.username, request.POST.get("role")
-    if membership.user == request.user:
-        messages.error(request, "Only another admin can change your own role, so that a project keeps one.")
-    elif "remove" in request.POST:
-        membership.delete()
-        messages.success(request, f"{name} is no longer a member. Their labels stay.")
-    elif role in map(str, Role.values):
-        people.set_role(request.project, membership.user, int(role))
-        messages.success(request, f"{name} has the {Role(int(role)).label.lower()} role.")
+    roles = {str(role.value): role for role in Role}
+    role = None if "remove" in request.POST else roles.get(request.POST.get("role", ""), Role(membership.role))
+    try:
+        people.change_member(membership, role, by=request.user)
+        outcome = f"has the {role.label.lower()} role" if role else "is no longer a member; their labels stay"
+        messages.success(request, f"{membership.user.username} {outcome}.")
+    except Refused as error:
+        messages.error(request, str(error))
     return redirect("people", request.project.slug)
 
 

@@ -4,10 +4,20 @@ from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
 
-from labeling import figures, projects
+from labeling import erasure, figures, projects, webhooks
 from labeling.access import ProjectRequest, projects_of, requires
-from labeling.forms import QUESTION_PRESETS, GuidelinesForm, NewProjectForm, QuestionFormSet, SettingsForm
+from labeling.forms import (
+    QUESTION_PRESETS,
+    EraseForm,
+    GuidelinesForm,
+    NewProjectForm,
+    QuestionFormSet,
+    SettingsForm,
+    WebhookForm,
+)
 from labeling.models import Project
 from rankloop.accounts.models import Role
 from rankloop.accounts.views import signed_in
@@ -82,3 +92,35 @@ def guidelines(request: ProjectRequest) -> HttpResponse:
         projects.set_guidelines(project, form.cleaned_data["text"].replace("\r\n", "\n"))
         return done(request, f"The guidelines are at version {project.guidelines_version}.", "guidelines", project.slug)
     return render(request, "labeling/guidelines.html", {"form": form, "versions": versions})
+
+
+@requires(Role.ADMIN)
+def erase(request: ProjectRequest) -> HttpResponse:
+    """First shows how much a user ID has; the second form erases it."""
+    project, form = request.project, EraseForm(posted(request) or request.GET or None)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        user_id = form.cleaned_data["user_id"]
+        with refusals_on(form):
+            if request.method == "POST":
+                return redirect("job", project.slug, erasure.start(project, user_id).pk)
+        context |= {"user_id": user_id, "count": project.prompts.filter(user_id=user_id).count()}
+    return render(request, "labeling/erase.html", context)
+
+
+@never_cache
+@requires(Role.ADMIN)
+def webhook_list(request: ProjectRequest) -> HttpResponse:
+    form, new = WebhookForm(posted(request)), None
+    if form.is_valid():
+        with refusals_on(form):
+            new = webhooks.add(request.project, form.cleaned_data["url"])
+    context = {"form": form, "new": new, "webhooks": request.project.webhooks.order_by("id")}
+    return render(request, "labeling/webhooks.html", context)
+
+
+@require_POST
+@requires(Role.ADMIN)
+def delete_webhook(request: ProjectRequest, pk: int) -> HttpResponse:
+    request.project.webhooks.filter(pk=pk).delete()
+    return done(request, "The webhook is deleted.", "webhooks", request.project.slug)

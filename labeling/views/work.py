@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import render
 from django.views.decorators.csrf import ensure_csrf_cookie
 from django.views.decorators.http import require_POST
 
@@ -67,9 +67,8 @@ def work(request: ProjectRequest, kind: str) -> HttpResponse:
 @ensure_csrf_cookie
 @requires(Role.LABELER)
 def correct(request: ProjectRequest, assignment: int) -> HttpResponse:
-    own = Assignment.objects.filter(labeler__project=request.project, labeler__name=request.user.username)
-    found = get_object_or_404(own.select_related("task"), pk=assignment, state=Assignment.State.DONE)
-    return _page(request, found.task.kind, _task(request.project, found) | {"draft": showing.as_draft(found)})
+    found = showing.own(request.project, request.user.username, assignment)
+    return _page(request, found.task.kind, _task(request.project, found))
 
 
 @requires(Role.LABELER)

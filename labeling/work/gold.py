@@ -46,7 +46,7 @@ def judge(project: Project, labeler: Labeler) -> None:
     answers = Ranking.objects.filter(
         task__in=tasks(project), labeler=labeler, status=Status.CURRENT, created_at__gte=labeler.gold_since
     )
-    scores = [score(ranks, gold) for ranks, gold in answers.values_list("ranks", "task__gold")]
+    scores = [score(ranks, gold) for ranks, gold in answers.values_list("ranks", "task__gold") if gold]
     labeler.gold_done, labeler.gold_score = len(scores), sum(scores) / len(scores) if scores else None
     if labeler.gold_score is not None and len(scores) >= _needed(project):
         labeler.paused |= round(labeler.gold_score * 100, 6) < project.gold_threshold
@@ -68,5 +68,9 @@ def set_answer(task: Task, ranks: list[int] | None) -> None:
     project.lock()
     Task.objects.filter(pk=task.pk).update(gold=ranks, queued=False, disagreement=None)
     screening.update_queue([task.prompt_id])
+    recount(project)
+
+
+def recount(project: Project) -> None:
     project.gold_tasks = tasks(project).count()
     project.save(update_fields=["gold_tasks"])

@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from labeling import labelers
 from labeling.models import Assignment, Labeler, Project, Task
 from labeling.models.tasks import FREE
 from labeling.work import gold
@@ -25,7 +26,8 @@ PAUSED = "Your labeling in this project is paused; its admin can tell you more."
 
 def lock_labeler(project: Project, name: str) -> Labeler:
     """One labeler's requests, from however many tabs, take turns."""
-    return Labeler.objects.select_for_update(no_key=True).get_or_create(project=project, name=name)[0]
+    own = Labeler.objects.select_for_update(no_key=True).filter(project=project, name=name)
+    return own.first() or own.get(pk=labelers.ensure(project, [name])[0].pk)
 
 
 def deadline(project: Project) -> datetime:

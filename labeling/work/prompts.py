@@ -6,13 +6,12 @@ from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
 from labeling import screening
+from labeling.exporting.pseudonyms import AUTHORED
 from labeling.formats.records import Record
 from labeling.importing.store import Store
 from labeling.models import Project, Prompt
 from labeling.work import checking, leases
 from rankloop.errors import Refused
-
-SOURCE = "labeler"
 
 
 @transaction.atomic
@@ -24,7 +23,7 @@ def write_prompt(project: Project, name: str, data: dict[str, Any]) -> Prompt:
     if labeler.paused or labeler.excluded:
         raise PermissionDenied(leases.PAUSED)
     text = checking.text(data, "prompt", checking.MAX_TEXT, required=True)
-    record = Record([{"role": "user", "content": text}], user_id=name, source=SOURCE)
+    record = Record([{"role": "user", "content": text}], user_id=name, source=AUTHORED)
     Store(project).add([record])
     prompt = project.prompts.get(uid=record.uid)
     screening.screen(project, after=prompt.pk - 1)

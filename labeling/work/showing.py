@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from labeling.models import Assignment, Candidate, Prompt, Ranking, Status, Task
+from django.shortcuts import get_object_or_404
+
+from labeling.models import Assignment, Candidate, Project, Prompt, Ranking, Status, Task
 
 
 def shown(assignment: Assignment) -> dict[str, Any]:
@@ -40,3 +42,11 @@ def as_draft(assignment: Assignment) -> dict[str, Any] | None:
             "seconds": ranking.seconds,
         }
     return None
+
+
+def own(project: Project, name: str, pk: int) -> Assignment:
+    """One of the labeler's assignments, with their label in place of a draft once there is one."""
+    theirs = Assignment.objects.filter(labeler__project=project, labeler__name=name).select_related("task")
+    assignment = get_object_or_404(theirs, pk=pk)
+    assignment.draft = as_draft(assignment) or assignment.draft
+    return assignment

@@ -24,7 +24,7 @@ class User(AbstractBaseUser):
     role = models.PositiveSmallIntegerField(choices=Role, null=True, help_text="Held in every project.")
 
     USERNAME_FIELD = "username"
-    objects: BaseUserManager["User"] = BaseUserManager()
+    objects = BaseUserManager()
 
     class Meta:
         constraints = [

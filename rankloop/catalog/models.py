@@ -21,6 +21,7 @@ class Checkpoint(models.Model):
     folder = models.TextField()  # absolute, or within the home
     scope = models.CharField(max_length=50, blank=True)  # the slug of the project it learned from; empty for anyone's
     parents = models.JSONField(default=list)  # the models that it was made from, by name
+    snapshot = models.CharField(max_length=64, blank=True)  # the hash of the data that it learned from
     job = models.OneToOneField(Job, models.CASCADE, null=True, related_name="+")
     ready = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)

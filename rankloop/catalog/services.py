@@ -34,6 +34,15 @@ def visible(scopes: Scopes) -> QuerySet[Checkpoint]:
     return everything if scopes is None else everything.filter(scope__in=["", *scopes])
 
 
+def descendants(snapshots: Collection[str]) -> list[str]:
+    """The names of the checkpoints that learned from these snapshots, or from such a checkpoint."""
+    found: list[str] = []
+    for name, snapshot, parents in Checkpoint.objects.order_by("id").values_list("name", "snapshot", "parents"):
+        if snapshot in snapshots or not set(parents).isdisjoint(found):
+            found.append(name)
+    return found
+
+
 def _folder_kind(folder: Path) -> Kind:
     if not (folder / "config.json").is_file():
         raise Refused(f"{folder} is not a model's folder: it has no config.json.")

@@ -26,6 +26,14 @@ class Crashed(Exception):
     """The subprocess was killed; another attempt may succeed."""
 
 
+class Later(Exception):
+    """Try the job again after a while."""
+
+    def __init__(self, reason: str, seconds: float) -> None:
+        super().__init__(reason)
+        self.seconds = seconds
+
+
 class Attempt:
     def __init__(self, job: Job, slot: Slot) -> None:
         self.job, self.slot = job, slot

@@ -16,6 +16,8 @@ class State(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+PUBLIC_FIELDS = ["id", "kind", "title", "state", "message", "done", "total", "seconds_left", "result", "error"]
+PUBLIC_FIELDS += ["created_at", "started_at", "finished_at"]
 ACTIVE = (State.QUEUED, State.RUNNING)
 
 
@@ -42,10 +44,15 @@ class Job(models.Model):
     error = models.TextField(blank=True)
 
     created_at = models.DateTimeField(default=timezone.now)
+    not_before = models.DateTimeField(null=True)
     published_at = models.DateTimeField(null=True)
     started_at = models.DateTimeField(null=True)
     heartbeat_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
+    announced = models.BooleanField(default=False)  # whether webhooks have been told that it finished
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=models.Q(announced=False), name="unannounced_jobs")]
 
     @property
     def active(self) -> bool:
@@ -72,5 +79,4 @@ class Job(models.Model):
             return file.read().decode(errors="replace")
 
     def as_json(self) -> dict[str, object]:
-        names = "id kind title state message done total seconds_left result error created_at started_at finished_at"
-        return {name: getattr(self, name) for name in names.split()}
+        return {name: getattr(self, name) for name in PUBLIC_FIELDS}

@@ -25,8 +25,9 @@ def enqueue(kind: str, title: str, scope: str, params: dict[str, Any], after: It
 
 
 def ready() -> QuerySet[Job]:
-    """Queued jobs that wait for no other."""
-    return Job.objects.filter(state=State.QUEUED).exclude(after__state__in=(*ACTIVE, *STOPPED))
+    """Queued jobs that wait for no other, and for no time."""
+    due = Q(not_before=None) | Q(not_before__lte=Now())
+    return Job.objects.filter(due, state=State.QUEUED).exclude(after__state__in=(*ACTIVE, *STOPPED))
 
 
 def cancel(job: Job) -> None:
@@ -40,7 +41,7 @@ def cancel(job: Job) -> None:
 def resume(job: Job) -> None:
     """Queue a failed or cancelled job again, with the stopped jobs that it waits for."""
     fresh = {"error": "", "message": "", "cancelling": False, "crashes": 0, "finished_at": None, "published_at": None}
-    if not Job.objects.filter(pk=job.pk, state__in=STOPPED).update(state=State.QUEUED, **fresh):
+    if not Job.objects.filter(pk=job.pk, state__in=STOPPED).update(state=State.QUEUED, announced=False, **fresh):
         raise Refused(f"Job {job.pk} has not failed or been cancelled, so there is nothing to resume.")
     for earlier in job.after.filter(state__in=STOPPED):
         resume(earlier)

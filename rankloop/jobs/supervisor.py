@@ -6,6 +6,7 @@ import shutil
 import threading
 import traceback
 from contextlib import suppress
+from datetime import timedelta
 
 from django.conf import settings
 from django.db import InterfaceError, OperationalError, connection
@@ -14,7 +15,7 @@ from django.db.models.functions import Coalesce, Now
 
 from rankloop.errors import Interrupted, Refused
 from rankloop.jobs import services, slots
-from rankloop.jobs.attempt import Attempt, Crashed
+from rankloop.jobs.attempt import Attempt, Crashed, Later
 from rankloop.jobs.models import Job, State
 
 logger = logging.getLogger(__name__)
@@ -69,6 +70,10 @@ def _run(attempt: Attempt) -> None:
             result = pkgutil.resolve_name(settings.JOB_KINDS[job.kind][0])(attempt)
     except Interrupted:
         log("Stopped.")
+        services.put_back(attempt.row, crashed=False)
+    except Later as later:
+        log(str(later))
+        attempt.row.update(not_before=Now() + timedelta(seconds=later.seconds))
         services.put_back(attempt.row, crashed=False)
     except (Crashed, OperationalError, InterfaceError) as error:
         log(str(error))

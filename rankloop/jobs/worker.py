@@ -1,6 +1,7 @@
 """A Celery worker, and beside it the dispatcher that publishes queued rows for it."""
 
 import logging
+import pkgutil
 import threading
 from collections.abc import Sequence
 from datetime import timedelta
@@ -22,7 +23,8 @@ REPUBLISH = timedelta(seconds=3)
 
 
 def dispatch(queues: Sequence[str]) -> None:
-    services.recover()
+    for chore in settings.JOB_CHORES:
+        pkgutil.resolve_name(chore)()
     for queue in queues:
         oldest = services.ready().filter(queue=queue).order_by("id").values_list("id", flat=True)
         for pk in oldest[: settings.JOB_SLOTS[queue]]:

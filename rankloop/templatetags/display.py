@@ -2,10 +2,12 @@
 
 import json
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from django import template
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
 register = template.Library()
@@ -43,6 +45,11 @@ def duration(seconds: Any) -> str:
 
 
 @register.filter
+def ago(when: datetime) -> str:
+    return f"{duration((timezone.now() - when).total_seconds())} ago"
+
+
+@register.filter
 def words(name: str) -> str:
     return name.replace("_", " ")
 
@@ -53,9 +60,12 @@ def letter(place: int) -> str:
 
 
 @register.filter
-def order(ranks: Sequence[int]) -> str:
+def order(ranks: Sequence[int | None]) -> str:
     """[3, 1, 2, 2] reads B > C = D > A."""
-    levels = ([letter(place) for place, rank in enumerate(ranks) if rank == level] for level in sorted(set(ranks)))
+    levels = (
+        [letter(place) for place, rank in enumerate(ranks) if rank == level]
+        for level in sorted(set(filter(None, ranks)))
+    )
     return " > ".join(" = ".join(letters) for letters in levels)
 
 

@@ -51,7 +51,8 @@ def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny
     press("Create")
     go("Import a file")
     rows = [*tiny.records(), {"prompt": "Fresh", "split": "train", "responses": ["aaa", "az", "za"]}]
-    page.get_by_label("File").set_input_files(tiny.write_lines(tmp_path / "data.jsonl", rows))
+    page.get_by_label("File", exact=True).set_input_files(tiny.write_lines(tmp_path / "data.jsonl", rows))
+    press("Continue")
     press("Import")
     succeeded()
     rank("a", "b", "Shift+C")

@@ -1,11 +1,7 @@
-import hashlib
 import json
 
-import pytest
-
-from labeling import projects, snapshots
-from labeling.models import Labeler
-from tests.cast import exported, finish, load, tasks
+from labeling import projects
+from tests.cast import exported, load, tasks
 
 
 def test_three_labelers_at_k4_give_18_pairs_each_with_its_labeler(project):
@@ -51,20 +47,3 @@ def test_open_tasks_come_back_as_they_were(project):
     load(project, [{"prompt": "p", "responses": list("abcde"), "tasks": [[0, 1], [2, 3, 4]]}])
     load(other := projects.create("Other"), exported(project))
     assert [len(task.candidate_ids) for task in other.tasks.order_by("id")] == [2, 3]
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_snapshot_is_frozen_and_named_by_its_content(project):
-    def take():
-        snapshot = snapshots.take(project)
-        finish(snapshot.job)
-        snapshot.refresh_from_db()
-        return snapshot
-
-    load(project, tasks(3, 2, split="train", rankings=[{"labeler": name, "ranks": [1, 2]} for name in "ab"]))
-    first, same = take(), take()
-    Labeler.objects.filter(name="b").update(excluded=True)
-    later = take()
-    assert first.sha256 == same.sha256 == hashlib.sha256(first.path.read_bytes()).hexdigest() != later.sha256
-    assert [each.card["splits"]["train"]["rankings"] for each in (first, later)] == [6, 3]
-    assert later.card["left_out"] == {"excluded": 3}

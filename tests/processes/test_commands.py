@@ -33,7 +33,7 @@ def test_a_failure_is_one_sentence(install, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         for arguments, message in [
             (["import", "p", "absent.jsonl"], "absent.jsonl: No such file or directory."),
-            (["export", "p", "--format", "xml"], "There is no format 'xml'"),
+            (["export", "p", "--format", "xml"], "format must be one of"),
             (["export", "p", "-o", "absent/out.jsonl"], "There is no folder absent."),
             (["user", "token", "nobody"], "There is no user"),
             ([*train, "m", "--set", "epochs"], "--set takes key=value"),
@@ -99,3 +99,26 @@ def test_the_web_process_never_imports_torch(install):
 @pytest.mark.no_database
 def test_the_migrations_match_the_models(install):
     assert install.call("makemigrations", "--check", "--dry-run").returncode == 0
+
+
+def test_snapshots_folders_and_erasure(install, tmp_path):
+    (tmp_path / "prompts.txt").write_text("One\nTwo\n")
+    install.json("import", "p", tiny.write_lines(tmp_path / "data.jsonl", tiny.records(4)))
+    assert install.json("snapshot", "create", "p", "first")["card"]["splits"]["train"]["rankings"] == 3
+    install.json("import", "p", "prompts.txt")
+    assert install.json("erase", "p", "user-0")["snapshots"] == ["first"]
+    install.json("snapshot", "create", "p")
+    assert install.call("snapshot", "diff", "p", "first", "v2").stdout.splitlines()[0].split() == [
+        "prompts",
+        "+2",
+        "-1",
+    ]
+    assert install.json("export", "p", "--format", "trl", "--snapshot", "first", "-o", "set/")["rows"] == 12
+    assert sorted(path.name for path in (tmp_path / "set").iterdir()) == [
+        "README.md",
+        "train.parquet",
+        "validation.parquet",
+    ]
+    assert "is not empty" in install.call("export", "p", "-o", "set").stderr
+    install.json("export", "p", "--format", "pairs", "-o", "pairs.xlsx")
+    assert install.json("import", "q", "pairs.xlsx")["rankings"] == 3

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rankloop.errors import Refused
-from rankloop.text import rows
+from rankloop.text import decoding, json_rows, rows
 from rankloop.text.clean import clean
 
 ROWS = [{"prompt": "Café\u2028中"}, {"prompt": "b", "n": [1, {"x": None}]}]
@@ -18,7 +18,7 @@ values = st.recursive(st.none() | st.integers() | st.text(), lambda v: st.lists(
 def read(tmp_path):
     def read(content, name="data.jsonl", encoding=""):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return list(rows.Reader(tmp_path / name, name, encoding))
+        return list(rows.Reader(tmp_path / name, name, bool, encoding))
 
     return read
 
@@ -47,7 +47,7 @@ def test_json_reads_the_same_however_it_was_saved(read, content):
 
 @given(st.lists(st.fixed_dictionaries({"a": values}), min_size=1, max_size=4), st.sampled_from([None, 1]))
 def test_an_array_reads_the_same_wherever_its_blocks_end(read, monkeypatch, data, indent):
-    monkeypatch.setattr(rows, "BLOCK", 7)
+    monkeypatch.setattr(json_rows, "BLOCK", 7)
     assert [row.data for row in read(json.dumps(data, indent=indent), "data.json")] == clean(data)
 
 
@@ -56,7 +56,7 @@ def test_any_bytes_give_rows_or_a_refusal(read, content):
     try:
         found = read(content)
     except Refused as refusal:
-        found = [rows.Row(1, problem=str(refusal))]
+        found = [decoding.Row(1, problem=str(refusal))]
     assert all(row.line >= 1 and (row.problem or row.data == clean(row.data)) for row in found)
 
 
@@ -81,7 +81,7 @@ def test_another_encoding_is_refused_until_it_is_named(read):
         read(content)
     assert read(content, encoding="cp1252")[0].data == {"prompt": "Café"}
     with pytest.raises(Refused, match="no text encoding named"):
-        read(content, encoding="zip")
+        decoding.check_encoding("zip")
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_another_encoding_is_refused_until_it_is_named(read):
     [("MAX_FILE_BYTES", "larger than"), ("MAX_UNPACKED_BYTES", "unpacks to"), ("MAX_ROW_CHARACTERS", "longer than")],
 )
 def test_past_a_limit_the_file_is_refused(read, monkeypatch, limit, message):
-    monkeypatch.setattr(rows, limit, 20)
+    monkeypatch.setattr(decoding, limit, 20)
     with pytest.raises(Refused, match=message):
         read(gzip.compress(LINES.encode()))
 

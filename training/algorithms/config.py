@@ -16,6 +16,7 @@ class SFTOptions(LoopOptions):
 class RewardOptions(LoopOptions):
     learning_rate: float = option(3e-5, "AdamW's peak learning rate.", high=1)
     epochs: int = option(1, "Passes over the rankings. More than one usually overfits.", low=1)
+    consensus: bool = option(False, "Learn one verdict per pair, its most common vote, instead of every vote.")
     learn_ties: bool = option(False, "Pull tied responses together (a target of 0.5) instead of ignoring ties.")
 
 

@@ -15,7 +15,7 @@ from rankloop.ml.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group, runs
 from rankloop.ml.scoring import measure, rewards
 from rankloop.ml.weights import Trainable
-from rankloop.ranks import Pair, pairs
+from rankloop.ranks import Pair, consensus, pairs
 from training.algorithms.answers import SHOWN
 from training.algorithms.config import RewardOptions
 from training.algorithms.data import Inputs, Record, epoch_batch, require, shuffled, steps_per_epoch
@@ -80,6 +80,8 @@ class Reward(Objective):
 
     def _example(self, record: Record) -> Example | None:
         judged = [pair for ranking in record["rankings"] for pair in pairs(ranking["ranks"])]
+        if self.options.consensus:
+            judged = [pair for pair, _ in consensus(judged)]
         place = {old: new for new, old in enumerate(sorted({i for pair in judged for i in pair[:2]}))}
         texts = [record["responses"][i]["text"] for i in place]
         group = self.source.encoder.group(record["prompt"], texts, self.length)

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from labeling import generation, people, projects
 from labeling.importing import job as importing
+from labeling.importing import uploads
 from labeling.importing.files import Options
 from labeling.models import Project
 from rankloop.accounts import services as accounts
@@ -30,7 +31,7 @@ def _create() -> Project:
     with (HERE / "pretraining.txt").open("rb") as file:
         texts.store(project, "Sample text (model-written)", file)
     with (HERE / "sample.jsonl").open("rb") as file:
-        importing.start(project, [("sample.jsonl", file)], Options())
+        importing.start(project, Options(), upload=uploads.stage(project, [("sample.jsonl", file)]))
     return project
 
 

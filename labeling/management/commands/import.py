@@ -4,13 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from labeling import projects
+from labeling.importing import hub, uploads
 from labeling.importing import job as importing
 from labeling.importing.files import Options, Pass, Rejected, dry_run
 from labeling.models import Project
 from rankloop import commands
 from rankloop.errors import Refused
 from rankloop.jobs import foreground
-from rankloop.text.rows import check_size
+from rankloop.text.decoding import check_size
 
 COUNTS = ("prompts", "tasks", "rankings", "comparisons", "demonstrations")
 NOTHING = {"prompts": 0, "rankings": 0, "held_back": 0}
@@ -22,7 +23,9 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("project")
-        parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+        parser.add_argument(
+            "files", nargs="+", metavar="FILE", help="files, or one data set on the Hub as hf:owner/name"
+        )
         parser.add_argument("--dry-run", action="store_true", help="say what the files hold, and store nothing")
         parser.add_argument("--strict", action="store_true", help="store nothing if any row is bad")
         parser.add_argument("--split", default="", help="train, validation or test, for rows that name none")
@@ -34,15 +37,20 @@ class Command(commands.Command):
         options = Options(
             given["split"], given["strict"], commands.key_values(given["map"], "--map"), given["encoding"]
         )
-        files = [(path.name, path) for path in given["files"]]
-        for name, path in files:
-            check_size(path.stat().st_size, name)
+        dataset = hub.check_name(given["files"][0]) if hub.PREFIX.match(given["files"][0]) else ""
+        if dataset and given["files"][1:]:
+            raise Refused("Import a data set from the Hub by itself.")
+        files = [] if dataset else [uploads.File(path.name, path) for path in map(Path, given["files"])]
+        for file in files:
+            check_size(file.path.stat().st_size, file.name)
         if given["dry_run"]:
-            return self.look(given["project"], files, options)
+            return self.look(given["project"], files or hub.download(dataset, lambda line, *_: self.say(line)), options)
         with ExitStack() as stack:
-            opened = [(name, stack.enter_context(path.open("rb"))) for name, path in files]
+            opened = [(file.name, stack.enter_context(file.path.open("rb"))) for file in files]
             project, created = projects.find_or_create(given["project"])
-            job = importing.start(project, opened, options)
+            job = importing.start(
+                project, options, upload=uploads.stage(project, opened) if files else "", dataset=dataset
+            )
         if given["detach"]:
             return {"job": job.pk}
         report = {"project": project.slug, "report": str(importing.report_path(job))}
@@ -56,7 +64,7 @@ class Command(commands.Command):
             raise
         return result | report | {"rejected": list(importing.rejected_rows(job))}
 
-    def look(self, name: str, files: list[tuple[str, Path]], options: Options) -> None:
+    def look(self, name: str, files: list[uploads.File], options: Options) -> None:
         rejected: list[Rejected] = []
         rows = Pass(files, options, lambda row: rejected.append({k: v for k, v in row.items() if k != "row"}))
         project = Project.objects.filter(slug=projects.slug_of(name)).first() or Project()
@@ -71,6 +79,10 @@ class Command(commands.Command):
         if result["held_back"]:
             lines.append(
                 f"Held back from labeling, as duplicates or over a user's cap: {result['held_back']:,} prompts."
+            )
+        if result.get("flagged"):
+            lines.append(
+                f"Flagged for review, for an email address, phone number or key: {result['flagged']:,} prompts."
             )
         if result.get("already_present"):
             lines.append(f"Already in the project: {result['already_present']:,} labels.")

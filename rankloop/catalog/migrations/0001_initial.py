@@ -24,6 +24,7 @@ class Migration(migrations.Migration):
                 ("folder", models.TextField()),
                 ("scope", models.CharField(blank=True, max_length=50)),
                 ("parents", models.JSONField(default=list)),
+                ("snapshot", models.CharField(blank=True, max_length=64)),
                 ("ready", models.BooleanField(default=False)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (

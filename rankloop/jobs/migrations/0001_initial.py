@@ -46,11 +46,18 @@ class Migration(migrations.Migration):
                 ("result", models.JSONField(null=True)),
                 ("error", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
+                ("not_before", models.DateTimeField(null=True)),
                 ("published_at", models.DateTimeField(null=True)),
                 ("started_at", models.DateTimeField(null=True)),
                 ("heartbeat_at", models.DateTimeField(null=True)),
                 ("finished_at", models.DateTimeField(null=True)),
+                ("announced", models.BooleanField(default=False)),
                 ("after", models.ManyToManyField(related_name="+", to="jobs.job")),
             ],
+            options={
+                "indexes": [
+                    models.Index(condition=models.Q(("announced", False)), fields=["id"], name="unannounced_jobs")
+                ],
+            },
         ),
     ]

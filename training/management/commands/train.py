@@ -20,6 +20,7 @@ class Command(commands.Command):
         parser.add_argument("--name", required=True, help="of the checkpoint that the run makes")
         parser.add_argument("--reward-model", default="", help="for ppo; for sft, it picks the checkpoint to keep")
         parser.add_argument("--pretrain-text", type=Path, metavar="FILE", help="plain text, for ppo")
+        parser.add_argument("--snapshot", default="", help="the name of one to train on (default: a new one)")
         parser.add_argument("--preset", choices=launching.PRESETS, default="standard")
         commands.add_settings(parser, {f"Settings for {name}": method.options for name, method in METHODS.items()})
         foreground.add_detach(parser)
@@ -37,6 +38,7 @@ class Command(commands.Command):
             text,
             options["preset"],
             commands.key_values(options["set"], "--set"),
+            options["snapshot"],
         )
         run = launching.launch(project, request, scopes=None)
         if not options["detach"]:

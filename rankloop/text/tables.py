@@ -1,0 +1,151 @@
+"""Rows of CSV, TSV, spreadsheets and Parquet."""
+
+import csv
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, time
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from rankloop.errors import Refused
+from rankloop.text import decoding
+from rankloop.text.clean import clean, clean_text
+from rankloop.text.decoding import Row
+
+Known = Callable[[str], bool]  # whether a column of this name can hold a row's main text
+HEADER_ROWS = 30
+DELIMITERS = ",\t;|"
+WHOLE_LINE = "\x1f"  # as the delimiter of a single column, in which commas are text
+MAX_SHEET_BYTES = 2**30
+ABOVE_HEADER = "rows above the header"
+# A spreadsheet would run these as formulas. Text that already has an apostrophe before one gains another.
+FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+csv.field_size_limit(decoding.MAX_ROW_CHARACTERS)
+
+
+def escape(cell: str) -> str:
+    return f"'{cell}" if FORMULA.match(cell) else cell
+
+
+def unescape(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def _filled(cells: list[Any]) -> int:
+    return sum(bool(str(cell).strip()) for cell in cells)
+
+
+def _header(rows: list[Row], known: Known) -> Row | None:
+    """The widest of the first rows that names a known column, so a title that happens to is passed over."""
+    named = [row for row in rows if not row.problem and any(known(str(cell)) for cell in row.data)]
+    return max(named, key=lambda row: _filled(row.data), default=None)
+
+
+def _named(cells: Iterable[Row], known: Known) -> Iterator[Row]:
+    """Lists of cells to objects, by the header. Empty rows are skipped; rows above the header are reported."""
+    rows = (row for row in cells if row.problem or _filled(row.data))
+    head = list(islice(rows, HEADER_ROWS))
+    header = _header(head, known) or max(head, key=lambda row: not row.problem and _filled(row.data), default=None)
+    if not header:
+        return
+    names = [str(cell).strip() or f"column {number}" for number, cell in enumerate(header.data, 1)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise Refused(f"Two columns are named {repeated[0][:40]!r}.")
+    for row in chain(head, rows):
+        if row.line < header.line:
+            yield Row(row.line, row.data, ABOVE_HEADER)
+        elif row.problem:
+            yield row
+        elif _filled(row.data[len(names) :]):
+            yield Row(row.line, row.data, "The row has more cells than the header; a cell may lack its quotes.")
+        elif row.data != header.data:  # joined files repeat it
+            yield Row(row.line, dict(zip(names, row.data, strict=False)), cells=True)
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    taken: list[str] = []
+
+    def noting() -> Iterator[str]:
+        for line in lines:
+            taken.append(clean_text(line))
+            yield taken[-1]
+
+    reader = csv.reader(noting(), delimiter=delimiter, strict=True)
+    while True:
+        line = reader.line_num + 1
+        taken.clear()
+        try:
+            yield Row(line, [unescape(cell) for cell in next(reader)])
+        except StopIteration:
+            return
+        except csv.Error as error:
+            problem = f"The quotes in lines {line} to {reader.line_num} do not match ({error})."
+            yield Row(line, "".join(taken), problem)
+
+
+def find_delimiter(head: str, known: Known) -> tuple[str, Row | None]:
+    """The delimiter that gives the widest header, and that header if it names a known column."""
+    found = []
+    for delimiter in (WHOLE_LINE, *DELIMITERS):
+        rows = list(islice((row for row in _split(head.splitlines(True), delimiter) if _filled(row.data)), HEADER_ROWS))
+        header = _header(rows, known)
+        found.append(((bool(header), len(next(filter(None, [header, *rows, Row(0, [])])).data)), delimiter, header))
+    return max(found, key=lambda each: each[0])[1:]
+
+
+def delimited(text: IO[str], delimiter: str, known: Known) -> Iterator[Row]:
+    return _named(_split(decoding.lines(text), delimiter), known)
+
+
+def _plain(value: Any) -> Any:
+    """What JSON can hold."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, date | time):
+        return value.isoformat()
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def spreadsheet(path: Path, known: Known) -> Iterator[Row]:
+    """Every sheet in turn."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
+                    raise Refused(f"The workbook unpacks to more than {MAX_SHEET_BYTES // 2**30} GiB; save it as CSV.")
+        with CalamineWorkbook.from_path(path) as book:
+            for name in book.sheet_names:
+                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
+                cells = enumerate(sheet.iter_rows() if sheet.start else [], 1)
+                for row in _named((Row(line, clean(_plain(values))) for line, values in cells), known):
+                    row.sheet = name if len(book.sheet_names) > 1 else ""
+                    yield row
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise Refused(f"This is not a spreadsheet that can be read ({error}).") from None
+
+
+def parquet(path: Path, advance: Callable[[float], object]) -> Iterator[Row]:
+    from pyarrow import ArrowException
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            line = size = 0
+            for batch in file.iter_batches(batch_size=100, use_threads=False):
+                decoding.check_unpacked(size := size + batch.nbytes)
+                if batch.nbytes > 100 * decoding.MAX_ROW_CHARACTERS:
+                    raise Refused(decoding.ROW_TOO_LONG)
+                for row in batch.to_pylist():
+                    yield Row(line := line + 1, clean(_plain(row)))
+                advance(line / file.metadata.num_rows)
+    except (ArrowException, OSError, OverflowError, UnicodeError) as error:
+        raise Refused(f"This is not a Parquet file that can be read ({error}).") from None
