@@ -11,6 +11,7 @@ from django.db.models.functions import Coalesce, Greatest
 from django.http import Http404, HttpRequest, HttpResponseBase
 
 from labeling.models import Membership, Project
+from rankloop import sql
 from rankloop.accounts.models import Role, User
 from rankloop.jobs.models import Job
 
@@ -30,20 +31,19 @@ def projects_of(user: Any, role: Role = Role.LABELER) -> QuerySet[Any]:
     return Project.objects.annotate(role=held).filter(role__gte=role)
 
 
-def project_for(user: Any, slug: str, role: Role) -> tuple[Project, int]:
-    """A project that one is not a member of does not exist."""
-    found = list(
-        Project.objects.raw(
-            "SELECT p.*, m.role FROM labeling_project p "
-            "LEFT JOIN labeling_membership m ON m.project_id = p.id AND m.user_id = %s WHERE p.slug = %s",
-            [user.pk, slug],
-        )
-    )
-    if not found or not (held := max(vars(found[0])["role"] or 0, user.role or 0)):
-        raise Http404("There is no such project.")
+def project_for(user: Any, role: Role, *, slug: str = "", assignment: int = 0) -> tuple[Project, int]:
+    """By its slug, or by one of its assignments. A project that one is not a member of does not exist."""
+    by_assignment = "SELECT project_id FROM labeling_task t JOIN labeling_assignment a ON task_id = t.id AND a.id = %s"
+    query = f"""
+        SELECT p.*, m.role FROM labeling_project p
+        LEFT JOIN labeling_membership m ON m.project_id = p.id AND m.user_id = %s
+        WHERE {"p.slug = %s" if slug else f"p.id = ({by_assignment})"}"""
+    project = sql.first(Project, query, user.pk, slug or min(assignment, sql.MAX_ID))
+    if not project or not (held := max(vars(project)["role"] or 0, user.role or 0)):
+        raise Http404(f"There is no such {'project' if slug else 'assignment'}.")
     if held < role:
         raise PermissionDenied(f"This takes the {role.label.lower()} role.")
-    return found[0], held
+    return project, held
 
 
 def model_scopes(user: Any) -> list[str]:
@@ -64,7 +64,7 @@ def requires(role: Role) -> Callable[[View], View]:
         @login_required
         @wraps(view)
         def guarded(request: Any, slug: str, **arguments: Any) -> HttpResponseBase:
-            request.project, request.role = project_for(request.user, slug, role)
+            request.project, request.role = project_for(request.user, role, slug=slug)
             return view(request, **arguments)
 
         vars(guarded)["role"] = role

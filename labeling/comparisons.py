@@ -1,8 +1,8 @@
 from collections.abc import Iterable, Sequence
 
 from labeling.models import Comparison
-from rankloop.bulk import insert
 from rankloop.ranks import pairs
+from rankloop.sql import insert
 
 
 def store_comparisons(rankings: Iterable[tuple[int, Sequence[int], Sequence[int]]]) -> int:

@@ -12,7 +12,6 @@ from labeling.formats.records import content_id
 from labeling.models import Candidate, Project, Prompt, Task
 from labeling.models.projects import MAX_K
 from labeling.projects import labelers_wanted
-from rankloop.bulk import insert
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
@@ -21,6 +20,7 @@ from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
 from rankloop.ml.options import GenerationOptions
+from rankloop.sql import insert
 from rankloop.text.clean import clean_text
 
 

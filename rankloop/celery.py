@@ -9,7 +9,7 @@ from rankloop.jobs import supervisor
 app = Celery("rankloop", fixups=[])
 app.conf.update(
     broker_url=settings.REDIS_URL or "memory://localhost/",
-    broker_transport_options={"global_keyprefix": "rankloop:"} if settings.REDIS_URL else {"polling_interval": 0.1},
+    broker_transport_options={"global_keyprefix": "rankloop:"} if settings.REDIS_URL else {"polling_interval": 0.05},
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     # With late acks, Redis would hand out again a task that outlasts its visibility timeout.

@@ -1,5 +1,6 @@
 """The `rankloop` command."""
 
+import gc
 import os
 import sys
 
@@ -19,7 +20,10 @@ def _overview() -> str:
 
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "rankloop.settings"
+    # Imports and exports make millions of small objects; at the default of 700, collecting takes a tenth of their time.
+    gc.set_threshold(20_000)
     if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         print(_overview())
     else:
         execute_from_command_line(["rankloop", *sys.argv[1:]])
+        gc.freeze()  # spares the exit a last collection

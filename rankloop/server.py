@@ -36,6 +36,7 @@ def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) 
             connection_limit=1000,
             asyncore_use_poll=True,
             max_request_body_size=MAX_FILE_BYTES + 2**20,
+            recv_bytes=2**18,
             ident="rankloop",
             **(proxied if settings.SESSION_COOKIE_SECURE else {}),
         )

@@ -3,14 +3,13 @@ from typing import Any
 
 from django import forms
 from django.db.models import QuerySet
-from django.http import Http404
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from labeling.access import project_for
-from labeling.models import Assignment, Project
+from labeling.models import Project
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
 
@@ -28,13 +27,9 @@ class ProjectView(generics.GenericAPIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        slug = kwargs.get("slug")
-        if not slug:
-            found = Assignment.objects.filter(pk=kwargs["assignment"]).values_list("labeler__project__slug", flat=True)
-            if not (slug := found.first()):
-                raise Http404("There is no such assignment.")
         needed = self.roles.get(str(request.method), min(self.roles.values()))
-        self.project, self.role = project_for(request.user, slug, needed)
+        kwargs.pop("pk", None)
+        self.project, self.role = project_for(request.user, needed, **kwargs)
         self.username = request.user.get_username()
 
     def get_queryset(self) -> QuerySet[Any]:

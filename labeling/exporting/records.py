@@ -51,7 +51,7 @@ def _fill(records: dict[int, Record], statuses: dict[int, str]) -> None:
     )
     place = {}
     candidates = Candidate.objects.filter(prompt__in=records).order_by("id")
-    for pk, prompt, *fields in candidates.values_list("id", "prompt", *Response.__slots__):
+    for pk, prompt, *fields in candidates.values_list("id", "prompt", *Response.__annotations__):
         place[pk] = len(records[prompt].responses)
         records[prompt].responses.append(Response(*fields))
 

@@ -95,19 +95,24 @@ class Fields:
         if not isinstance(data, dict):
             raise Refused(f"{what} must be an object with named fields.")
         self.cells = cells
-        self.data = {name: _from_cell(name, v) for name, v in data.items() if v != ""} if cells else dict(data)
+        self.data: dict[Any, Any] = (
+            {name: _from_cell(name, v) for name, v in data.items() if v != ""} if cells else dict(data)
+        )
         self.keys = {fold(key): key for key in reversed(data)}
 
     def has(self, *names: str) -> bool:
-        return all(self.peek(name) is not None for name in names)
+        for name in names:  # noqa: SIM110  (a generator here costs a tenth of an import's time)
+            if self.data.get(self.keys.get(fold(name))) is None:
+                return False
+        return True
 
     def peek(self, name: str) -> Any:
-        return self.data.get(self.keys.get(fold(name), name))
+        return self.data.get(self.keys.get(fold(name)))
 
     def take(self, *names: str) -> Any:
         """The first of these fields that has a value."""
         for name in names:
-            if (value := self.data.pop(self.keys.get(fold(name), name), None)) is not None:
+            if (key := self.keys.get(fold(name))) is not None and (value := self.data.pop(key, None)) is not None:
                 return value
         return None
 

@@ -13,7 +13,7 @@ from rankloop.text.tables import ABOVE_HEADER
 
 # The first whose test a row passes reads it.
 READERS: list[tuple[Callable[[Fields], object], Callable[[Fields], Record]]] = [
-    (lambda row: row.has("prompt", "responses", "rankings"), native.read),
+    (lambda row: row.has("prompt", "responses"), lambda row: native.read(row, conversations.asked(row))),
     (label_studio.matches, label_studio.read),
     (preferences.matches, lambda row: preferences.read([row])),
     (kwise.is_ultrafeedback, kwise.ultrafeedback),

@@ -15,7 +15,7 @@ def content_id(*parts: Any) -> str:
     return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]
 
 
-@dataclass(slots=True)
+@dataclass
 class Response:
     text: str
     model: str = ""

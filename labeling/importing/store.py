@@ -17,7 +17,7 @@ from labeling.models import Candidate, Demonstration, HeldBack, Labeler, Project
 from labeling.models.projects import MAX_K
 from labeling.projects import labelers_wanted
 from labeling.review import disagreement_to_review, review_disagreements
-from rankloop.bulk import insert
+from rankloop.sql import insert
 
 ANONYMOUS = "imported"
 COUNTED = ("prompts", "candidates", "tasks", "rankings", "comparisons", "demonstrations", "already_present", "flagged")
@@ -156,11 +156,11 @@ class Store:
         rows: list[dict[str, Any]] = []
         found = []
         for record in batch:
-            prompt, seen, ids = known[record.uid], Counter[tuple[str, str]](), []
+            prompt, seen, ids = known[record.uid], defaultdict[tuple[str, str], int](int), []
             for response in record.responses:
                 key = response.text, response.model
                 if seen[key] == len(prompt.candidates[key]):
-                    rows.append({"prompt_id": prompt.id, **{n: getattr(response, n) for n in response.__slots__}})
+                    rows.append(vars(response) | {"prompt_id": prompt.id})
                     prompt.candidates[key].append(-len(rows))
                 ids.append(prompt.candidates[key][seen[key]])
                 seen[key] += 1

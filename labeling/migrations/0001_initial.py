@@ -7,6 +7,7 @@ from django.db import migrations, models
 
 import labeling.models.labels
 import labeling.questions
+import rankloop.sql
 
 
 class Migration(migrations.Migration):
@@ -50,8 +51,8 @@ class Migration(migrations.Migration):
                         max_length=10,
                     ),
                 ),
-                ("shown", models.JSONField(default=list)),
-                ("draft", models.JSONField(null=True)),
+                ("shown", rankloop.sql.JSONField(default=list)),
+                ("draft", rankloop.sql.JSONField(null=True)),
                 ("skip_reason", models.TextField(blank=True)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("expires_at", models.DateTimeField(null=True)),
@@ -298,10 +299,10 @@ class Migration(migrations.Migration):
             fields=[
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("uid", models.CharField(max_length=32)),
-                ("messages", models.JSONField()),
+                ("messages", rankloop.sql.JSONField()),
                 ("user_id", models.CharField(blank=True, max_length=200)),
                 ("source", models.CharField(blank=True, max_length=200)),
-                ("extra", models.JSONField(default=dict)),
+                ("extra", rankloop.sql.JSONField(default=dict)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 (
                     "split",
@@ -379,7 +380,7 @@ class Migration(migrations.Migration):
                 ),
                 ("seconds", models.FloatField(null=True)),
                 ("guidelines_version", models.PositiveIntegerField(null=True)),
-                ("extra", models.JSONField(default=dict)),
+                ("extra", rankloop.sql.JSONField(default=dict)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
                 ("text", models.TextField()),
                 (
@@ -411,10 +412,10 @@ class Migration(migrations.Migration):
                 ("id", models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name="ID")),
                 ("text", models.TextField(blank=True)),
                 ("model", models.TextField(blank=True)),
-                ("sampling", models.JSONField(null=True)),
+                ("sampling", rankloop.sql.JSONField(null=True)),
                 ("seed", models.BigIntegerField(null=True)),
                 ("finish_reason", models.TextField(blank=True)),
-                ("extra", models.JSONField(default=dict)),
+                ("extra", rankloop.sql.JSONField(default=dict)),
                 (
                     "prompt",
                     models.ForeignKey(
@@ -446,11 +447,11 @@ class Migration(migrations.Migration):
                 ),
                 ("seconds", models.FloatField(null=True)),
                 ("guidelines_version", models.PositiveIntegerField(null=True)),
-                ("extra", models.JSONField(default=dict)),
+                ("extra", rankloop.sql.JSONField(default=dict)),
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now, null=True)),
-                ("ranks", models.JSONField()),
-                ("ratings", models.JSONField(null=True)),
-                ("shown", models.JSONField(null=True)),
+                ("ranks", rankloop.sql.JSONField()),
+                ("ratings", rankloop.sql.JSONField(null=True)),
+                ("shown", rankloop.sql.JSONField(null=True)),
                 ("all_bad", models.BooleanField(default=False)),
                 ("comment", models.TextField(blank=True)),
                 (
@@ -543,13 +544,13 @@ class Migration(migrations.Migration):
                     "kind",
                     models.CharField(choices=[("rank", "Rank"), ("write", "Write")], default="rank", max_length=5),
                 ),
-                ("candidate_ids", models.JSONField(default=list)),
+                ("candidate_ids", rankloop.sql.JSONField(default=list)),
                 ("recipe", models.CharField(blank=True, max_length=32)),
                 ("queued", models.BooleanField(default=True)),
                 ("wanted", models.PositiveIntegerField(default=1)),
                 ("taken", models.PositiveIntegerField(default=0)),
                 ("done", models.PositiveIntegerField(default=0)),
-                ("gold", models.JSONField(null=True)),
+                ("gold", rankloop.sql.JSONField(null=True)),
                 ("disagreement", models.FloatField(null=True)),
                 (
                     "project",

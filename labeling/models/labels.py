@@ -7,6 +7,7 @@ from django.utils import timezone
 from labeling.models.projects import Labeler, Project
 from labeling.models.prompts import Candidate, Prompt
 from labeling.models.tasks import Assignment, Task
+from rankloop.sql import JSONField
 
 
 class Status(models.TextChoices):
@@ -33,7 +34,7 @@ class Label(models.Model):
     status = models.CharField(max_length=20, choices=Status, default=Status.CURRENT)
     seconds = models.FloatField(null=True)
     guidelines_version = models.PositiveIntegerField(null=True)
-    extra = models.JSONField(default=dict)
+    extra = JSONField(default=dict)
     created_at = models.DateTimeField(default=timezone.now, null=True)  # null if its file gave no time
 
     class Meta:
@@ -48,9 +49,9 @@ class Ranking(Label):
     task = models.ForeignKey(Task, models.CASCADE, related_name="rankings", db_index=False)
     labeler = models.ForeignKey(Labeler, models.CASCADE, related_name="rankings", db_index=False)
     # These three refer to the task's candidates by place.
-    ranks = models.JSONField()
-    ratings = models.JSONField(null=True)  # per candidate, its answers by question
-    shown = models.JSONField(null=True)  # the places in display order
+    ranks = JSONField()
+    ratings = JSONField(null=True)  # per candidate, its answers by question
+    shown = JSONField(null=True)  # the places in display order
     all_bad = models.BooleanField(default=False)
     comment = models.TextField(blank=True)
 

@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from labeling.models.projects import Labeler, Project
+from rankloop.sql import JSONField
 
 
 class Split(models.TextChoices):
@@ -20,10 +21,10 @@ class HeldBack(models.TextChoices):
 class Prompt(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="prompts", db_index=False)
     uid = models.CharField(max_length=32)  # a hash of messages and user ID
-    messages = models.JSONField()
+    messages = JSONField()
     user_id = models.CharField(max_length=200, blank=True)  # who submitted it, not who labels it
     source = models.CharField(max_length=200, blank=True)
-    extra = models.JSONField(default=dict)  # fields of the imported row that mean nothing to us
+    extra = JSONField(default=dict)  # fields of the imported row that mean nothing to us
     created_at = models.DateTimeField(default=timezone.now)
 
     split = models.CharField(max_length=10, choices=Split)
@@ -63,7 +64,7 @@ class Candidate(models.Model):
     prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="candidates")
     text = models.TextField(blank=True)
     model = models.TextField(blank=True)
-    sampling = models.JSONField(null=True)
+    sampling = JSONField(null=True)
     seed = models.BigIntegerField(null=True)
     finish_reason = models.TextField(blank=True)
-    extra = models.JSONField(default=dict)
+    extra = JSONField(default=dict)

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from labeling.models.projects import Labeler, Project
 from labeling.models.prompts import Prompt
+from rankloop.sql import JSONField
 
 # Tasks that want another labeler. It compares columns only, so that SQLite matches it to the index without its values.
 FREE = Q(queued=True, taken__lt=F("wanted"))
@@ -17,7 +18,7 @@ class Task(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="tasks")
     prompt = models.ForeignKey(Prompt, models.CASCADE, related_name="tasks")
     kind = models.CharField(max_length=5, choices=Kind, default=Kind.RANK)
-    candidate_ids = models.JSONField(default=list)
+    candidate_ids = JSONField(default=list)
     recipe = models.CharField(max_length=32, blank=True)  # the models and seed that generated it, hashed
 
     queued = models.BooleanField(default=True)  # not while it is gold, or its prompt is held back or reported
@@ -26,7 +27,7 @@ class Task(models.Model):
     taken = models.PositiveIntegerField(default=0)  # leases and labels
     done = models.PositiveIntegerField(default=0)  # labels
 
-    gold = models.JSONField(null=True)  # the right ranks
+    gold = JSONField(null=True)  # the right ranks
     disagreement = models.FloatField(null=True)  # set while it waits for review
 
     class Meta:
@@ -58,8 +59,8 @@ class Assignment(models.Model):
     labeler = models.ForeignKey(Labeler, models.CASCADE, related_name="assignments", db_index=False)
     state = models.CharField(max_length=10, choices=State, default=State.LEASED)
     # In display order: [the id that the labeler sees, the candidate's place in the task]. Real ids tell models apart.
-    shown = models.JSONField(default=list)
-    draft = models.JSONField(null=True)
+    shown = JSONField(default=list)
+    draft = JSONField(null=True)
     skip_reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
     expires_at = models.DateTimeField(null=True)

@@ -22,6 +22,7 @@ from rankloop.api import read_object
 from rankloop.errors import Refused
 from rankloop.jobs.models import ACTIVE, Job
 from rankloop.pages import done
+from rankloop.sql import MAX_ID
 from rankloop.templatetags.display import markdown, order
 from rankloop.text.clean import clean_text
 
@@ -115,8 +116,10 @@ def _following(request: ProjectRequest, data: Data) -> Data:
     project, wanted = request.project, data.get("next")
     if not isinstance(wanted, dict) or wanted.get("kind") not in Task.Kind.values:
         return {}
+    behind = wanted.get("behind")
+    behind = behind if type(behind) is int and 0 < behind <= MAX_ID else 0
     try:
-        assignment = leases.lease(project, request.user.username, request.role, wanted["kind"], wanted.get("behind", 0))
+        assignment = leases.lease(project, request.user.username, request.role, wanted["kind"], behind)
     except PermissionDenied as error:
         return {"task": None, "paused": str(error)}
     if assignment:

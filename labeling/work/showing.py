@@ -2,16 +2,21 @@
 
 from typing import Any
 
+import orjson
 from django.shortcuts import get_object_or_404
 
-from labeling.models import Assignment, Candidate, Project, Prompt, Ranking, Status, Task
+from labeling.models import Assignment, Candidate, Project, Ranking, Status, Task
+from rankloop import sql
 
 
 def shown(assignment: Assignment) -> dict[str, Any]:
     task = assignment.task
-    found = Candidate.objects.filter(pk__in=task.candidate_ids).values_list("id", "text", "finish_reason")
+    marks = ", ".join(["%s"] * len(task.candidate_ids)) or "NULL"
+    found = sql.execute(
+        f"SELECT id, text, finish_reason FROM labeling_candidate WHERE id IN ({marks})", *task.candidate_ids
+    )
     candidates = {pk: {"text": text, "cut_off": reason == "length"} for pk, text, reason in found}
-    messages = Prompt.objects.values_list("messages", flat=True).get(pk=task.prompt_id)
+    messages = orjson.loads(sql.execute("SELECT messages FROM labeling_prompt WHERE id = %s", task.prompt_id)[0][0])
     return {
         "assignment": assignment.pk,
         "prompt": [{"role": message["role"], "content": message["content"]} for message in messages],

@@ -7,7 +7,6 @@ from typing import Any
 import orjson
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
-from django.db.models import F
 from django.http import Http404
 
 from labeling import review
@@ -39,7 +38,7 @@ def _move(assignment: Assignment, state: Assignment.State, **fields: Any) -> Non
     done = (state == State.DONE) - (assignment.state == State.DONE)
     Assignment.objects.filter(pk=assignment.pk).update(**{"state": state, "expires_at": None, "draft": None} | fields)
     if taken or done:
-        Task.objects.filter(pk=assignment.task_id).update(taken=F("taken") + taken, done=F("done") + done)
+        leases.count(assignment.task_id, taken, done)
 
 
 def _check_open(assignment: Assignment) -> None:

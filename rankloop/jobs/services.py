@@ -1,6 +1,7 @@
 """Creating jobs and moving them between states. Every move is a conditional UPDATE, so races have one winner."""
 
 import shutil
+import threading
 from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
@@ -14,6 +15,7 @@ from rankloop.errors import Refused
 from rankloop.jobs import slots
 from rankloop.jobs.models import ACTIVE, Job, State
 
+wake = threading.Event()  # spares a job queued by this process the wait for its dispatcher's next tick
 STOPPED = (State.FAILED, State.CANCELLED)
 
 
@@ -21,6 +23,7 @@ STOPPED = (State.FAILED, State.CANCELLED)
 def enqueue(kind: str, title: str, scope: str, params: dict[str, Any], after: Iterable[Job] = ()) -> Job:
     job = Job.objects.create(kind=kind, queue=settings.JOB_KINDS[kind][1], title=title, scope=scope, params=params)
     job.after.add(*after)
+    transaction.on_commit(wake.set)
     return job
 
 

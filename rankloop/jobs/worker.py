@@ -38,7 +38,9 @@ def dispatch(queues: Sequence[str]) -> None:
 
 def _keep_dispatching(queues: Sequence[str]) -> None:
     failing = False
-    while not supervisor.shutting_down.wait(TICK_SECONDS):
+    while not supervisor.shutting_down.is_set():
+        services.wake.wait(TICK_SECONDS)
+        services.wake.clear()
         try:
             dispatch(queues)
             failing = False

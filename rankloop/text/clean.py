@@ -14,7 +14,13 @@ TOO_DEEP = f"The JSON is nested more than {MAX_DEPTH} levels deep."
 
 def clean_text(text: str) -> str:
     """Characters that cannot be stored become U+FFFD, on every database alike."""
-    return text if text.isascii() and "\0" not in text else UNSTORABLE.sub("\ufffd", text)
+    if text.isascii() and "\0" not in text:
+        return text
+    try:
+        text.encode()  # ten times faster than the search below
+    except UnicodeEncodeError:
+        return UNSTORABLE.sub("\ufffd", text)
+    return text.replace("\0", "\ufffd")
 
 
 def clean(value: Any, depth: int = 0) -> Any:

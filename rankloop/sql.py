@@ -1,18 +1,41 @@
-"""Many rows in one INSERT, without making a model instance of each: that is most of bulk_create's time."""
+"""For the paths on which the ORM costs several times what the database does: imports, exports and labeling."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from django.db import connections, models
 
 from rankloop.chunks import chunks
 
-MAX_PARAMETERS = 32_000  # SQLite takes 32,766 since version 3.32
+M = TypeVar("M", bound=models.Model)
+MAX_ID = 2**63 - 1
+ROWS = 100  # in one INSERT: short statements of one size are parsed once and cached
+
+
+class JSONField(models.JSONField):
+    def from_db_value(self, value: Any, expression: Any, connection: Any) -> Any:
+        return None if value is None else orjson.loads(value)
+
+
+def locking(table: str, *, skip: bool = False) -> str:
+    """The clause that locks a query's rows of one table. SQLite needs none: its writers take turns."""
+    postgresql = connections["default"].vendor == "postgresql"
+    return f" FOR NO KEY UPDATE OF {table}{' SKIP LOCKED' * skip}" if postgresql else ""
+
+
+def first(model: type[M], query: str, *parameters: Any) -> M | None:
+    return next(iter(model._default_manager.raw(query, parameters)), None)
+
+
+def execute(query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+    with connections["default"].cursor() as cursor:
+        cursor.execute(query, parameters)
+        return cursor.fetchall() if cursor.description else []
 
 
 def insert(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> list[int]:
-    """Rows all have the same keys, which are column attributes (`prompt_id`). Returns the new ids in order."""
+    """Like bulk_create, for rows that all have the same keys (`prompt_id`). Returns the new ids in order."""
     if not rows:
         return []
     connection = connections["default"]
@@ -30,7 +53,7 @@ def insert(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> list[in
     marks = f"({', '.join(['%s'] * len(fields))})"
     ids: list[int] = []
     with connection.cursor() as cursor:
-        for chunk in chunks(zip(*columns, strict=True), MAX_PARAMETERS // len(fields)):
+        for chunk in chunks(zip(*columns, strict=True), ROWS):
             cursor.execute(
                 f"INSERT INTO {model._meta.db_table} ({names}) VALUES {', '.join([marks] * len(chunk))} RETURNING id",
                 [value for row in chunk for value in row],
