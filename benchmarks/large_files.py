@@ -55,9 +55,7 @@ def labeling_during_an_import(ours: Rankloop, folder: Path, dolly: Path) -> None
                 time.sleep(0.1)
             running.result()
             median, p95 = common.median_and_p95(times)
-            print(
-                f"next + submit while {way} imports: median {median:.0f}, p95 {p95:.0f}, worst {max(times) * 1000:.0f} ms"
-            )
+            print(f"labeling while {way} imports: median {median:.0f}, p95 {p95:.0f}, worst {max(times) * 1000:.0f} ms")
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {CREW -
 INSERT INTO labeling_labeler (id, project_id, name, number, excluded, paused, gold_since, gold_done)
 SELECT 100 + i, 1, 'crew-' || i, 100 + i, 0, 0, datetime(), 0 FROM n;
 CREATE TEMP TABLE chosen AS SELECT id FROM labeling_task
-WHERE taken = 0 AND id <= (SELECT MAX(id) * 0.9 FROM labeling_task);
+WHERE taken = 0 AND json_array_length(candidate_ids) = 4 AND id <= (SELECT MAX(id) * 0.9 FROM labeling_task);
 INSERT INTO labeling_assignment (task_id, labeler_id, state, shown, skip_reason, created_at)
 SELECT id, 100 + id % {CREW}, 'done', '[["a",0],["b",1],["c",2],["d",3]]', '', datetime() FROM chosen;
 INSERT INTO labeling_ranking
@@ -47,6 +47,7 @@ def wait_for_figures(api: Client) -> float:
     began = time.perf_counter()
     for name in ("stats", "quality"):
         while api.json("GET", f"/api/v1/projects/large/{name}/")["data"] is None:
+            assert time.perf_counter() - began < 600, "the job did not finish; see the server's log"
             time.sleep(0.5)
     return time.perf_counter() - began
 

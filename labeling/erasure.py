@@ -26,8 +26,8 @@ from rankloop.jobs.models import ACTIVE, Job
 def start(project: Project, user_id: str) -> Job:
     if not (user_id := user_id.strip()):
         raise Refused("Give the user ID to erase.")
-    if Job.objects.filter(scope=project.slug, kind="import", state__in=ACTIVE).exists():
-        raise Refused("An import is under way and could bring the data back; erase once it has finished.")
+    if Job.objects.filter(scope=project.slug, kind__in=["import", "snapshot"], state__in=ACTIVE).exists():
+        raise Refused("An import or a snapshot is under way and could keep the data; erase once it has finished.")
     return jobs.enqueue("erase", "Erase a user ID", project.slug, {"user_id": user_id})
 
 
@@ -66,7 +66,9 @@ def run(attempt: Attempt) -> dict[str, Any]:
     screening.screen(project, atomic=attempt.transaction)
     figures.expire(project)
     shutil.rmtree(uploads.root(project), ignore_errors=True)
-    for job in Job.objects.filter(scope=project.slug, kind="import"):
+    for job in Job.objects.filter(scope=project.slug).exclude(state__in=ACTIVE).exclude(kind="train"):
+        for left_over in job.folder.glob("attempt-*"):
+            shutil.rmtree(left_over, ignore_errors=True)
         if importing.report_path(job).exists():
             _scrub_report(importing.report_path(job), user_id)
 

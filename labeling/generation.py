@@ -96,7 +96,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
         with (attempt.folder / "prompts.jsonl").open("wb") as file:
             for ids in chunks(waiting, 500):
                 rows = {row["id"]: row for row in Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages")}
-                file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids)
+                file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids if pk in rows)
         attempt.supervise("rankloop.ml.candidates:generate", params | {"prompts": "prompts.jsonl"}, receive)
     figures.expire(project)
     if skipped and not counts["tasks"]:

@@ -1,5 +1,6 @@
 """What every API route shares: strict JSON in, a rate limit, pages, and errors as {"detail": "one sentence"}."""
 
+import re
 from collections.abc import Mapping
 from typing import IO, Any
 
@@ -37,6 +38,12 @@ class Throttle(throttling.UserRateThrottle):
 class Pagination(pagination.CursorPagination):
     ordering = "-id"
     page_size, max_page_size, page_size_query_param = 100, 1000, "limit"
+
+    def decode_cursor(self, request: Any) -> Any:
+        cursor = super().decode_cursor(request)
+        if cursor and not re.fullmatch("[0-9]{1,18}", str(cursor.position or 0)):
+            raise exceptions.NotFound("That is not a cursor of this list.")
+        return cursor
 
 
 def _sentence(detail: Any) -> str:

@@ -225,8 +225,9 @@ class Store:
         self, tasks: list[dict[str, Any]], rows: list[dict[str, Any]], orders: list[list[int]]
     ) -> None:
         current = defaultdict(list)
+        excluded = set(self.project.labelers.filter(excluded=True).values_list("id", flat=True))
         for row in rows:
-            if row["status"] == Status.CURRENT:
+            if row["status"] == Status.CURRENT and row["labeler_id"] not in excluded:
                 current[row["task_id"]].append(row["ranks"])
         for task, ranks in current.items():
             if task < 0:

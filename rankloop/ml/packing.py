@@ -72,13 +72,17 @@ class BlockAttention:
         self.masks = [_mask(block, device) for block in blocks]
 
     def __call__(self, _layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:
+        dtype = query.dtype
+        if query.is_cpu:  # where the kernel is nearly twice as fast in fp32 as in bf16
+            query, key, value = query.float(), key.float(), value.float()
         # CUDA's kernel for masked attention needs as many key heads as query heads.
         key, value = (x.repeat_interleave(query.shape[1] // x.shape[1], dim=1) for x in (key, value))
         blocks = zip(*(x.split(self.sizes, dim=2) for x in (query, key, value)), self.masks, strict=True)
         outputs = [
             scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None, scale=scale) for q, k, v, mask in blocks
         ]
-        return torch.cat(outputs, dim=2)
+        # Joined with tokens before heads, the order in which the model reads them.
+        return torch.cat([output.transpose(1, 2) for output in outputs], dim=1).to(dtype).transpose(1, 2)
 
 
 def _batch(inputs: dict[str, Any], groups: Sequence[Group], places: list[tuple[int, int]]) -> Batch:

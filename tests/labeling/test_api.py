@@ -43,6 +43,7 @@ def test_cursors_walk_a_list_once_while_it_grows(cast, project):
         path = page["next"] and page["next"].partition("/api/v1")[2]
         load(project, [{"prompt": f"New {len(seen)}", "responses": ["a", "b"], "rankings": [[1, 2]]}])
     assert len(seen) == len(set(seen)) == 25
+    assert cast.researcher.api("get", "rankings/", {"cursor": "cD14"}).status_code == 404  # p=x
 
 
 def test_an_admin_runs_a_project_through_the_api(cast, project):

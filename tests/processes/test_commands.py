@@ -8,6 +8,7 @@ import pytest
 
 from tests import tiny
 from tests.cast import tasks
+from tests.conftest import ROOT
 from tests.waiting import eventually
 
 
@@ -21,6 +22,12 @@ def test_import_export_and_stats(install, tmp_path):
         assert [result[name] for name in ("prompts", "rankings", "held_back")] == [5, 4, 1]
         assert [row["line"] for row in result["rejected"]] == [6]
     assert install.json("stats", "my-project")["comparisons"] == 12
+    assert "longer      " in install.call("stats", "my-project", "--quality").stdout
+    assert (
+        install.json("project", "my-project", "--set", "k=9", "--set", "qualify=no").items()
+        >= {"k": 9, "qualify": False}.items()
+    )
+    assert install.call("project", "my-project", "--set", "k=10").stderr.startswith("k: Ensure")
     lines = install.call("export", "my-project", "--format", "pairs", "--split", "train").stdout
     assert install.json("export", "my-project", "--format", "pairs", "--split", "train", "-o", "out.jsonl")["rows"] == 9
     assert (tmp_path / "out.jsonl").read_text() == lines
@@ -122,3 +129,14 @@ def test_snapshots_folders_and_erasure(install, tmp_path):
     assert "is not empty" in install.call("export", "p", "-o", "set").stderr
     install.json("export", "p", "--format", "pairs", "-o", "pairs.xlsx")
     assert install.json("import", "q", "pairs.xlsx")["rankings"] == 3
+
+
+@pytest.mark.no_database
+def test_the_docs_take_a_researcher_from_a_token_to_a_frame(install, tmp_path):
+    install.json("import", "demo", tiny.write_lines(tmp_path / "data.jsonl", tiny.records()))
+    _, address = install.serve()
+    install.json("user", "add", "reader", "--role", "researcher", "--project", "demo")
+    script = (ROOT / "docs" / "api.md").read_text().split("```python")[1].split("```")[0]
+    script = script.replace("http://127.0.0.1:8000", address) + "print(len(pairs))"
+    env = install.env | {"RANKLOOP_TOKEN": install.json("user", "token", "reader")["token"]}
+    assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()[-1] == "27"

@@ -22,7 +22,7 @@ class RewardOptions(LoopOptions):
 
 @dataclass(frozen=True)
 class PPOOptions(LoopOptions):
-    learning_rate: float = option(1e-5, "AdamW's peak learning rate, for policy and value model.", high=1)
+    learning_rate: float = option(5e-5, "AdamW's peak learning rate, for policy and value model.", high=1)
     final_rate: float = option(1.0, "The learning rate falls on a cosine to this share of its peak.", high=1)
     episodes: int = option(512, "Responses to sample and learn from, in all.", low=1)
     minibatches: int = option(2, "A rollout holds this many batches.", low=1)
