@@ -37,7 +37,10 @@ class Channel:
 
 
 def main(target: str, spec: str) -> None:
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages for torch's tensors: a sixth more tokens a second
+    # Both are read when torch loads. Huge pages spare large tensors their page faults. With OpenMP's default spinning,
+    # two jobs that share the cores each run ten times slower than their half would allow.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     events = os.dup(1)
     os.dup2(2, 1)
 

@@ -51,7 +51,7 @@ def ago(when: datetime) -> str:
 
 @register.filter
 def words(name: str) -> str:
-    return name.replace("_", " ")
+    return "KL" if name == "kl" else name.replace("_", " ")
 
 
 @register.filter

@@ -48,8 +48,14 @@ class Method:
 
 
 METHODS = {
-    "sft": Method("SFT", SFTOptions, "training.algorithms.sft:SFT", "policy", {"max_steps": 30, "sample_prompts": 4}),
-    "rm": Method("Reward model", RewardOptions, "training.algorithms.reward:Reward", "reward", {"max_steps": 30}),
+    "sft": Method("SFT", SFTOptions, "training.algorithms.sft:SFT", "policy", {"epochs": 2, "max_steps": 20}),
+    "rm": Method(
+        "Reward model",
+        RewardOptions,
+        "training.algorithms.reward:Reward",
+        "reward",
+        {"epochs": 4, "max_steps": 20, "learning_rate": 2e-4},
+    ),
     "ppo": Method(
         "PPO-ptx",
         PPOOptions,

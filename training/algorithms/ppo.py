@@ -34,7 +34,8 @@ class Outcome:
 
     samples: list[Sample]
     groups: list[Group]
-    scores: Tensor  # [responses], the penalty for not stopping included
+    rewards: Tensor  # [responses]
+    scores: Tensor  # the same, less the penalty for not stopping
     log_probs: list[Tensor]
     reference: list[Tensor]
     metrics: Metrics
@@ -76,7 +77,9 @@ class PPO(Objective):
             "unfinished": unfinished.mean().item(),
         }
         scores = rewards - self.options.unfinished_penalty * unfinished
-        return Outcome(samples, groups, scores, [*log_probs.split(lengths)], [*reference.split(lengths)], metrics)
+        return Outcome(
+            samples, groups, rewards, scores, [*log_probs.split(lengths)], [*reference.split(lengths)], metrics
+        )
 
     def _rollout(self, number: int) -> dict[str, Any]:
         options = self.options
@@ -155,7 +158,7 @@ class PPO(Objective):
         if self.pretraining and self.pretraining.held_out:
             log_probs = measure(token_log_probabilities, self.policy.model, self.pretraining.held_out, self.tokens)
             metrics["pretraining_loss"] = -log_probs.mean().item()
-        return Validation(metrics, answers.shown(prompts, outcome.samples, self.source.encoder.decode, outcome.scores))
+        return Validation(metrics, answers.shown(prompts, outcome.samples, self.source.encoder.decode, outcome.rewards))
 
     def export(self, folder: Path) -> None:
         self.source.save_policy(self.policy.export(), folder)
