@@ -22,6 +22,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "rankloop.settings"
     # Imports and exports make millions of small objects; at the default of 700, collecting takes a tenth of their time.
     gc.set_threshold(20_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
         print(_overview())
     else:

@@ -66,7 +66,7 @@ def put_back(attempts: QuerySet[Job], *, crashed: bool) -> None:
             finished_at=Now(),
             error=f"Its process died {settings.JOB_MAX_CRASHES} times; the usual cause is too little memory.",
         )
-    attempts.update(state=State.QUEUED, crashes=F("crashes") + crashed, published_at=None, seconds_left=None)
+    attempts.update(state=State.QUEUED, crashes=F("crashes") + int(crashed), published_at=None, seconds_left=None)
 
 
 def recover() -> None:

@@ -11,7 +11,7 @@ from rankloop.text.clean import parse_json
 from rankloop.text.decoding import Row
 
 BLOCK = 2**20
-BETWEEN_ROWS = re.compile(r"[\s,\[\]]*")
+BETWEEN_ROWS = re.compile(r"(?:[\s,\[\]]|```\w*)*")
 SCANNER = json.JSONDecoder(strict=False)
 
 
@@ -50,5 +50,5 @@ def _json_document(text: IO[str]) -> Iterator[Row]:
 
 
 def rows(text: IO[str], head: str) -> Iterator[Row]:
-    document = re.match(r'\s*(\[\s*[{"\]]|\{[ \t]*\n)', head)
+    document = re.match(r'\s*(?:```\w*\s*)?(\[\s*[{"\]]|\{[ \t]*\n)', head)
     return _json_document(text) if document else _json_lines(text)

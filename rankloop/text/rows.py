@@ -59,4 +59,4 @@ class Reader:
         plain = suffix in (".txt", ".text", ".md", "") and not (header and (header.line == 1 or len(header.data) > 1))
         if plain:
             return (Row(n, clean_text(line.strip())) for n, line in enumerate(decoding.lines(text), 1) if line.strip())
-        return tables.delimited(text, delimiter, self.known)
+        return tables.delimited(text, delimiter, header, self.known)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time
 from itertools import chain, islice
 from pathlib import Path
+from statistics import median_low
 from typing import IO, Any
 
 from rankloop.errors import Refused
@@ -19,6 +20,7 @@ HEADER_ROWS = 30
 DELIMITERS = ",\t;|"
 WHOLE_LINE = "\x1f"  # as the delimiter of a single column, in which commas are text
 MAX_SHEET_BYTES = 2**30
+NO_DATA = re.compile(r"```\w*|(grand |sub)?totals?:?", re.IGNORECASE)  # as a row's first cell
 ABOVE_HEADER = "rows above the header"
 # A spreadsheet would run these as formulas. Text that already has an apostrophe before one gains another.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -59,13 +61,15 @@ def _named(cells: Iterable[Row], known: Known) -> Iterator[Row]:
             yield Row(row.line, row.data, ABOVE_HEADER)
         elif row.problem:
             yield row
+        elif NO_DATA.fullmatch(first := str(row.data[0]).strip()):
+            yield Row(row.line, row.data, f"A row that starts with {first!r} is taken to be no data.")
         elif _filled(row.data[len(names) :]):
             yield Row(row.line, row.data, "The row has more cells than the header; a cell may lack its quotes.")
         elif row.data != header.data:  # joined files repeat it
             yield Row(row.line, dict(zip(names, row.data, strict=False)), cells=True)
 
 
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+def _split(lines: Iterable[str], delimiter: str, spaced: bool = False) -> Iterator[Row]:
     taken: list[str] = []
 
     def noting() -> Iterator[str]:
@@ -73,7 +77,7 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
             taken.append(clean_text(line))
             yield taken[-1]
 
-    reader = csv.reader(noting(), delimiter=delimiter, strict=True)
+    reader = csv.reader(noting(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
         line = reader.line_num + 1
         taken.clear()
@@ -87,17 +91,20 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def find_delimiter(head: str, known: Known) -> tuple[str, Row | None]:
-    """The delimiter that gives the widest header, and that header if it names a known column."""
+    """The delimiter that gives the widest header with a known column, and that header; else the widest rows."""
     found = []
     for delimiter in (WHOLE_LINE, *DELIMITERS):
         rows = list(islice((row for row in _split(head.splitlines(True), delimiter) if _filled(row.data)), HEADER_ROWS))
         header = _header(rows, known)
-        found.append(((bool(header), len(next(filter(None, [header, *rows, Row(0, [])])).data)), delimiter, header))
+        widths = [len(row.data) for row in rows if not row.problem] or [0]
+        found.append(((bool(header), len(header.data) if header else median_low(widths)), delimiter, header))
     return max(found, key=lambda each: each[0])[1:]
 
 
-def delimited(text: IO[str], delimiter: str, known: Known) -> Iterator[Row]:
-    return _named(_split(decoding.lines(text), delimiter), known)
+def delimited(text: IO[str], delimiter: str, header: Row | None, known: Known) -> Iterator[Row]:
+    """A space after each delimiter in the header shows that those in the rows are not text either."""
+    spaced = bool(header and header.data[1:] and all(name.startswith(" ") for name in header.data[1:]))
+    return _named(_split(decoding.lines(text), delimiter, spaced), known)
 
 
 def _plain(value: Any) -> Any:

@@ -36,6 +36,7 @@ def read(tmp_path):
         LINES.encode("utf-16-be"),
         gzip.compress(LINES.encode("utf-16")),
         json.dumps(ROWS),
+        f"```json\n{json.dumps(ROWS, indent=2)}\n```\n",
         json.dumps(ROWS, indent=2).encode("utf-8-sig"),
         "\n".join(json.dumps(row, indent=2) for row in ROWS),
     ],

@@ -43,6 +43,7 @@ def written(file_type, rows):
         ("Prompt,\nOur prompts, May\n,\n" + CLEAN + ",\n\n", "a.csv"),
         (CLEAN.replace("prompt,id", " prompt , id"), "a"),
         (CLEAN + "prompt,id\n", "a.csv"),
+        (CLEAN.replace(",id", ", id").replace(",007", ", 007").replace(",7", ", 7"), "a.csv"),
         (gzip.compress(CLEAN.encode()), "a.csv.gz"),
         (written("xlsx", ROWS), "a.csv"),
         (gzip.compress(written("parquet", ROWS)), "a"),
@@ -65,12 +66,13 @@ def test_plain_text_is_a_row_a_line(read):
 
 
 def test_broken_rows_are_reported_and_the_rest_is_read(read):
-    found = read('prompt,id\nHello, you,1\n"quoted" not,2\nfine,3\n"never closed,4\n')
+    found = read('prompt,id\nHello, you,1\n"quoted" not,2\nTotal,3\nfine,3\n"never closed,4\n')
     assert [(row.line, row.problem[:18]) for row in found] == [
         (2, "The row has more c"),
         (3, "The quotes in line"),
-        (4, ""),
-        (5, "The quotes in line"),
+        (4, "A row that starts "),
+        (5, ""),
+        (6, "The quotes in line"),
     ]
 
 
