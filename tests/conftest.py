@@ -21,7 +21,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("ml", "algorithms"):
-            item.add_marker("no_database")
+            item.add_marker("once")
 
 
 @pytest.hookimpl(wrapper=True)

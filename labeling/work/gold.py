@@ -48,8 +48,11 @@ def judge(project: Project, labeler: Labeler) -> None:
     )
     scores = [score(ranks, gold) for ranks, gold in answers.values_list("ranks", "task__gold") if gold]
     labeler.gold_done, labeler.gold_score = len(scores), sum(scores) / len(scores) if scores else None
-    if labeler.gold_score is not None and len(scores) >= _needed(project):
-        labeler.paused |= round(labeler.gold_score * 100, 6) < project.gold_threshold
+    skips = labeler.assignments.filter(state=Assignment.State.SKIPPED, created_at__gte=labeler.gold_since)
+    skipped = skips.filter(task__gold__isnull=False).count() if len(scores) < _needed(project) else 0
+    # Skipping is no way round the test: with no gold task left, the labeler is judged on what there is.
+    if len(scores) >= _needed(project) or (skipped and not _unseen(project, labeler).exists()):
+        labeler.paused |= skipped > len(scores) or round((labeler.gold_score or 0) * 100, 6) < project.gold_threshold
     labeler.save(update_fields=["gold_done", "gold_score", "paused"])
 
 

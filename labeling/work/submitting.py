@@ -110,6 +110,8 @@ def skip(project: Project, name: str, pk: int, data: dict[str, Any]) -> None:
     with _own(project, name, pk) as assignment:
         if assignment.state in (State.LEASED, State.EXPIRED):
             _move(assignment, State.SKIPPED, skip_reason=reason)
+            if assignment.task.gold:
+                gold.judge(project, assignment.labeler)
             if data.get("report"):
                 review.report(assignment.task.prompt_id, assignment.labeler, reason)
 

@@ -8,12 +8,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from rankloop.errors import Refused
 
 MAX_FILE_BYTES = 4 * 2**30
 MAX_UNPACKED_BYTES = 16 * 2**30
+MAX_GZIP_RATIO = 400
 MAX_ROW_CHARACTERS = 10_000_000
 ROW_TOO_LONG = f"A row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters."
 
@@ -41,10 +42,26 @@ def check_encoding(name: str) -> None:
         raise Refused(f"There is no text encoding named {name[:40]!r}.") from None
 
 
+class _Gzip(gzip.GzipFile):
+    """Checks each block, so that a small file that unpacks without end is refused at once."""
+
+    def _checked(self, block: bytes) -> bytes:
+        check_unpacked(size := self.tell())
+        if size > 2**24 and size > MAX_GZIP_RATIO * cast(IO[bytes], self.fileobj).tell():
+            raise Refused(f"The file unpacks to over {MAX_GZIP_RATIO} times its size; import it unpacked.")
+        return block
+
+    def read(self, size: int | None = -1) -> bytes:
+        return self._checked(super().read(size))
+
+    def read1(self, size: int = -1) -> bytes:
+        return self._checked(super().read1(size))
+
+
 @contextmanager
 def unpacked(file: io.BufferedReader) -> Iterator[Any]:
     try:
-        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+        yield _Gzip(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise Refused("The gzip file is damaged or cut short.") from None
 
@@ -63,12 +80,9 @@ def open_text(stream: Any, encoding: str = "") -> Iterator[IO[str]]:
 
 
 def lines(text: IO[str]) -> Iterator[str]:
-    size = 0
     while line := text.readline(MAX_ROW_CHARACTERS + 1):
-        size += len(line)
         if len(line) > MAX_ROW_CHARACTERS:
             raise Refused(ROW_TOO_LONG)
-        check_unpacked(size)
         yield line
 
 

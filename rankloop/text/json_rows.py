@@ -31,7 +31,7 @@ def _json_lines(text: IO[str]) -> Iterator[Row]:
 
 def _json_document(text: IO[str]) -> Iterator[Row]:
     """The values of an array, or indented objects one after another, without holding the file in memory."""
-    buffer, start, line, size = "", 0, 1, 0
+    buffer, start, line = "", 0, 1
     while True:
         begin = BETWEEN_ROWS.match(buffer, start).end()  # type: ignore[union-attr]
         line, start = line + buffer.count("\n", start, begin), begin
@@ -39,8 +39,7 @@ def _json_document(text: IO[str]) -> Iterator[Row]:
             end = SCANNER.raw_decode(buffer, start)[1]
         except (ValueError, RecursionError):
             if len(buffer) - start <= decoding.MAX_ROW_CHARACTERS and (more := text.read(BLOCK)):
-                buffer, start, size = buffer[start:] + more, 0, size + len(more)
-                decoding.check_unpacked(size)
+                buffer, start = buffer[start:] + more, 0
                 continue
             if start == len(buffer):
                 return

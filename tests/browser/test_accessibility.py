@@ -14,7 +14,7 @@ PAGES += "snapshots/ settings/ settings/webhooks/ settings/erase/?user_id=7 "
 PAGES += "settings/questions/ settings/guidelines/ runs/new/ppo/ ./ /projects/ /account/ /account/password/"
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 @pytest.mark.parametrize(("width", "scheme"), [(1440, "light"), (390, "dark"), (1440, "dark"), (390, "light")])
 def test_no_page_has_a_serious_violation_or_overflows(cast, project, visit, violations, tiny_model, width, scheme):
     projects.set_guidelines(project, "Be *fair*.")

@@ -107,7 +107,7 @@ def test_every_error_is_one_sentence_under_detail(cast, monkeypatch):
     assert cast.researcher.api("get", "stats/").status_code == 200
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 def test_the_schema_is_valid_and_complete(db):
     from drf_spectacular.management.commands.spectacular import Command
 

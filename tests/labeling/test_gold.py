@@ -76,3 +76,10 @@ def test_a_task_that_is_no_longer_gold_is_ordinary(cast, project, golden):
     cast.admin.post(f"review/tasks/{Task.objects.first().pk}/", action="ungold")
     project.refresh_from_db()
     assert (project.gold_tasks, cast.researcher.next()["prompt"][0]["content"]) == (3, "Question 0")
+
+
+def test_skipping_the_gold_tasks_does_not_qualify(cast, project, golden):
+    for _ in range(3):
+        cast.one.script(f"{cast.one.next()['assignment']}/skip", reason="No")
+    assert is_gold(cast.one.rank(RIGHT))
+    assert cast.one.api("post", "next/").status_code == 403

@@ -26,7 +26,7 @@ def open_export(project, tmp_path, monkeypatch):
     return open_export
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("name", "file_type"), [("pairs", ""), ("trl", "jsonl"), ("openai", ""), ("hh", "csv"), ("sharegpt", "")]
 )
@@ -34,7 +34,7 @@ def test_datasets_opens_the_folder_with_its_three_splits(open_export, name, file
     assert open_export(name, file_type).num_rows == {"train": 27, "validation": 9, "test": 1}
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 @pytest.mark.parametrize(("trainer", "name"), [("Reward", "trl"), ("DPO", "trl"), ("SFT", "trl-sft")])
 def test_trl_takes_a_step(open_export, tiny_model, tmp_path, trainer, name):
     import trl

@@ -91,7 +91,7 @@ def test_doctor_reports_each_part(install):
     assert (broken.returncode, broken.stderr) == (1, "Not in order: broker.\n")
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 def test_the_web_process_never_imports_torch(install):
     script = (
         "import django, pkgutil, sys; django.setup(); from django.conf import settings;"
@@ -103,7 +103,7 @@ def test_the_web_process_never_imports_torch(install):
     assert subprocess.check_output([sys.executable, "-c", script], env=env, text=True) == "set()\n"
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 def test_the_migrations_match_the_models(install):
     assert install.call("makemigrations", "--check", "--dry-run").returncode == 0
 
@@ -131,7 +131,7 @@ def test_snapshots_folders_and_erasure(install, tmp_path):
     assert install.json("import", "q", "pairs.xlsx")["rankings"] == 3
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 def test_the_docs_take_a_researcher_from_a_token_to_a_frame(install, tmp_path):
     install.json("import", "demo", tiny.write_lines(tmp_path / "data.jsonl", tiny.records()))
     _, address = install.serve()

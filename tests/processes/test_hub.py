@@ -35,7 +35,7 @@ def answer(request, _body):
     return 404, {"X-Error-Code": "RepoNotFound"}, b""
 
 
-@pytest.mark.no_database
+@pytest.mark.once
 def test_a_data_set_is_imported_by_name_with_its_splits(install, tmp_path):
     def imported(project, name):
         install.json("import", project, name)

@@ -100,3 +100,8 @@ def test_a_file_that_was_cut_short_says_so(read):
         read(gzip.compress(LINES.encode())[:-10])
     with pytest.raises(Refused, match="starts on line 5"):
         read(json.dumps(ROWS, indent=1)[:-10])
+
+
+def test_a_small_file_that_unpacks_enormously_is_refused(read):
+    with pytest.raises(Refused, match="400 times its size"):
+        read(gzip.compress((b" " * 100_000 + b"\n") * 300))
