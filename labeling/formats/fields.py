@@ -101,7 +101,7 @@ class Fields:
         self.keys = {fold(key): key for key in reversed(data)}
 
     def has(self, *names: str) -> bool:
-        for name in names:  # noqa: SIM110  (a generator here costs a tenth of an import's time)
+        for name in names:  # noqa: SIM110  (all() over a generator shows in an import's profile)
             if self.data.get(self.keys.get(fold(name))) is None:
                 return False
         return True

@@ -19,7 +19,7 @@ from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
 
-BATCH_ROWS = 4000  # database rows that one transaction adds, roughly
+BATCH_ROWS = 4000  # database rows that one transaction adds, roughly; each 4,000 characters count as one more
 LISTED = 100
 
 
@@ -50,12 +50,9 @@ def _batches(rows: Pass) -> Iterator[list[Record]]:
     for record in rows:
         batch.append(record)
         k = len(record.responses)
-        size += (
-            2
-            + k
-            + len(record.rankings) * min(k, 20) ** 2 // 2
-            + sum(len(m["content"]) for m in record.messages) // 2000
-        )
+        texts = [*(m["content"] for m in record.messages), *(response.text for response in record.responses)]
+        texts += [demonstration.text for demonstration in record.demonstrations]
+        size += 2 + k + len(record.rankings) * min(k, 20) ** 2 // 2 + sum(map(len, texts)) // 4000
         if size >= BATCH_ROWS:
             yield batch
             batch, size = [], 0

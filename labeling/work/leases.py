@@ -1,7 +1,7 @@
 """Which task a labeler gets, and for how long.
 
 Rows are locked in one order everywhere: labeler, assignment, task. The queries of every lease are plain SQL,
-since building them through the ORM took longer than all the rest of the request.
+since building them through the ORM took about as long as all the rest of the request.
 """
 
 import random

@@ -17,7 +17,7 @@ def clean_text(text: str) -> str:
     if text.isascii() and "\0" not in text:
         return text
     try:
-        text.encode()  # ten times faster than the search below
+        text.encode()  # faster than the search below
     except UnicodeEncodeError:
         return UNSTORABLE.sub("\ufffd", text)
     return text.replace("\0", "\ufffd")

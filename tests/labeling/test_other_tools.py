@@ -35,6 +35,11 @@ def test_datasets_opens_the_folder_with_its_three_splits(open_export, name, file
 
 
 @pytest.mark.once
+def test_datasets_opens_a_native_folder_whose_splits_have_different_fields(open_export):
+    assert open_export("native").num_rows == {"train": 9, "validation": 3, "test": 1}
+
+
+@pytest.mark.once
 @pytest.mark.parametrize(("trainer", "name"), [("Reward", "trl"), ("DPO", "trl"), ("SFT", "trl-sft")])
 def test_trl_takes_a_step(open_export, tiny_model, tmp_path, trainer, name):
     import trl
