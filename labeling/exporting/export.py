@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 from labeling.exporting.pseudonyms import Pseudonyms
@@ -17,6 +18,8 @@ from labeling.formats.writing import FORMATS, MESSAGES
 from labeling.models import Project, Snapshot, Split
 from rankloop.errors import Refused
 from rankloop.text.writers import FILE_TYPES, blocks
+
+DTYPES: dict[type, str] = {str: "string", NoneType: "string", bool: "bool", int: "int64", float: "float64"}
 
 
 @dataclass
@@ -60,6 +63,7 @@ class Export:
         wanted = frozenset(self.pseudonyms.lookup(name, real=self.names) for name in self.selection.labelers)
         self.selection = replace(self.selection, labelers=wanted)
         self.rows = 0
+        self.kinds: dict[str, type] = {}  # of the columns, for a folder's card
         self.left_out: Counter[str] = Counter()
 
     @property
@@ -88,7 +92,16 @@ class Export:
                 self.left_out["prompts' message fields besides role and content"] += 1
             for row in self.shape.write(record, self.selection):
                 self.rows += 1
+                if self.folder:
+                    self._note_kinds(row)
                 yield row | {"prompt": fields.prompt_cell(row["prompt"])} if in_cells else row
+
+    def _note_kinds(self, row: dict[str, Any]) -> None:
+        for name, value in row.items():
+            if (known := self.kinds.get(name, NoneType)) is NoneType:
+                self.kinds[name] = type(value)
+            elif value is not None and type(value) is not known:
+                self.kinds[name] = object
 
     def _bytes(self, split: str) -> Iterator[bytes]:
         return FILE_TYPES[self.file_type].write(self._rows(split), self.shape.columns)
@@ -109,6 +122,10 @@ class Export:
             about += (
                 f"\nSnapshot `{self.snapshot.sha256}`:\n\n```json\n{json.dumps(self.snapshot.card, indent=2)}\n```\n"
             )
+        if self.file_type == "jsonl" and self.format in ("native", "pairs"):
+            # Left to guess from the first rows, `datasets` fails on a field that only later ones have.
+            features = [{"name": name, "dtype": DTYPES.get(kind, "json")} for name, kind in self.kinds.items()]
+            configs += f"\ndataset_info: {json.dumps({'features': features})}"
         (folder / "README.md").write_text(f"---\nconfigs: {configs}\n---\n\n{about}")
 
     def _zipped(self) -> Iterator[bytes]:

@@ -28,7 +28,8 @@ def open_export(project, tmp_path, monkeypatch):
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("name", "file_type"), [("pairs", ""), ("trl", "jsonl"), ("openai", ""), ("hh", "csv"), ("sharegpt", "")]
+    ("name", "file_type"),
+    [("pairs", ""), ("pairs", "jsonl"), ("trl", "jsonl"), ("openai", ""), ("hh", "csv"), ("sharegpt", "")],
 )
 def test_datasets_opens_the_folder_with_its_three_splits(open_export, name, file_type):
     assert open_export(name, file_type).num_rows == {"train": 27, "validation": 9, "test": 1}
@@ -36,7 +37,9 @@ def test_datasets_opens_the_folder_with_its_three_splits(open_export, name, file
 
 @pytest.mark.once
 def test_datasets_opens_a_native_folder_whose_splits_have_different_fields(open_export):
-    assert open_export("native").num_rows == {"train": 9, "validation": 3, "test": 1}
+    opened = open_export("native")
+    assert opened.num_rows == {"train": 9, "validation": 3, "test": 1}
+    assert opened["test"][0]["rankings"][0]["ratings"] == [{"rating": 3}, None]
 
 
 @pytest.mark.once
