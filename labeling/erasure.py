@@ -8,7 +8,7 @@ import orjson
 from django.db import connection
 
 from labeling import figures, screening
-from labeling.exporting.pseudonyms import Pseudonyms
+from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
 from labeling.importing import job as importing
 from labeling.importing import uploads
 from labeling.models import HeldBack, Project, Prompt, Snapshot
@@ -35,7 +35,7 @@ def _holds(snapshot: Snapshot, user_id: str, pseudonym: str) -> bool:
     marks = [b'"user_id":' + orjson.dumps(each) for each in (user_id, pseudonym)]
     with snapshot.path.open("rb") as lines:
         rows = (orjson.loads(line) for line in lines if marks[0] in line or marks[1] in line)
-        return any(row["user_id"] == (pseudonym if row["source"] == "labeler" else user_id) for row in rows)
+        return any(row["user_id"] == (pseudonym if row["source"] == AUTHORED else user_id) for row in rows)
 
 
 def _scrub_report(path: Path, user_id: str) -> None:

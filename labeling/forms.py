@@ -7,9 +7,9 @@ from django.utils.text import slugify
 
 from labeling import browsing
 from labeling.formats.reading import MAPPABLE
+from labeling.formats.records import MAX_K
 from labeling.importing.files import Options
 from labeling.models import Project, Split
-from labeling.models.projects import MAX_K
 from labeling.questions import Question, default_questions
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused

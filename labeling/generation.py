@@ -8,9 +8,8 @@ import orjson
 from django.db.models import Exists, OuterRef
 
 from labeling import figures
-from labeling.formats.records import content_id
+from labeling.formats.records import MAX_K, content_id
 from labeling.models import Candidate, Project, Prompt, Task
-from labeling.models.projects import MAX_K
 from labeling.projects import labelers_wanted
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind

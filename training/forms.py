@@ -5,7 +5,7 @@ from django import forms
 from labeling.models import Project
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
-from rankloop.jobs.services import STOPPED
+from rankloop.jobs.models import STOPPED
 from training import launching, texts
 from training.models import PretrainText, Run
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from labeling.formats import fields
 from labeling.formats.fields import Fields, fold
-from labeling.formats.records import Demonstration, Label, Ranking, Record, Response
+from labeling.formats.records import MAX_K, Demonstration, Label, Ranking, Record, Response
 from rankloop.errors import Refused
 
 MAX_RESPONSES = 1000
 MAX_RANKED = 100
-MAX_TASK = 9
 STATUSES = ("current", "superseded", "rejected", "excluded", "gold", "reported", "duplicates_training")
 
 
@@ -117,7 +116,7 @@ def read(row: Fields, prompt: Any = None) -> Record:
         raise Refused(f"A prompt may have {MAX_RESPONSES:,} responses, and this has {count:,}.")
     result.rankings = [ranking(each, count) for each in row.items("rankings")]
     result.demonstrations = [demonstration(each) for each in row.items("demonstrations")]
-    if isinstance(tasks := row.peek("tasks"), list) and all(_places(t, count) and len(t) <= MAX_TASK for t in tasks):
+    if isinstance(tasks := row.peek("tasks"), list) and all(_places(t, count) and len(t) <= MAX_K for t in tasks):
         result.tasks = row.take("tasks")
     result.held_back = row.text("held_back")  # an import decides that anew, by its project's rules
     result.released, result.report = row.flag("released"), row.text("report")

@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 
+MAX_K = 9  # responses in one task
+
 Messages = list[dict[str, Any]]
 Extra = dict[str, Any]  # fields that mean nothing to us, kept for the export
 

@@ -12,9 +12,8 @@ from labeling.comparisons import store_comparisons
 from labeling.duplicates import fingerprint
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms, set_user
 from labeling.formats import records
-from labeling.formats.records import Record, content_id
+from labeling.formats.records import MAX_K, Record, content_id
 from labeling.models import Candidate, Demonstration, HeldBack, Labeler, Project, Prompt, Ranking, Status, Task
-from labeling.models.projects import MAX_K
 from labeling.projects import labelers_wanted
 from labeling.review import disagreement_to_review, review_disagreements
 from rankloop.sql import insert

@@ -7,11 +7,10 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from labeling.formats.records import MAX_K
 from labeling.questions import default_questions
 from rankloop.accounts.models import Role, Secret, User
 from rankloop.jobs.models import Job
-
-MAX_K = 9
 
 
 def whole(

@@ -19,6 +19,7 @@ class State(models.TextChoices):
 PUBLIC_FIELDS = ["id", "kind", "title", "state", "message", "done", "total", "seconds_left", "result", "error"]
 PUBLIC_FIELDS += ["created_at", "started_at", "finished_at"]
 ACTIVE = (State.QUEUED, State.RUNNING)
+STOPPED = (State.FAILED, State.CANCELLED)
 
 
 class Job(models.Model):
@@ -60,7 +61,7 @@ class Job(models.Model):
 
     @property
     def resumable(self) -> bool:
-        return self.state in (State.FAILED, State.CANCELLED)
+        return self.state in STOPPED
 
     @property
     def folder(self) -> Path:

@@ -13,10 +13,9 @@ from django.db.models.functions import Now
 
 from rankloop.errors import Refused
 from rankloop.jobs import slots
-from rankloop.jobs.models import ACTIVE, Job, State
+from rankloop.jobs.models import ACTIVE, STOPPED, Job, State
 
 wake = threading.Event()  # spares a job queued by this process the wait for its dispatcher's next tick
-STOPPED = (State.FAILED, State.CANCELLED)
 
 
 @transaction.atomic

@@ -13,7 +13,7 @@ from rankloop.accounts import services as accounts
 from rankloop.accounts.models import Role, User
 from rankloop.errors import Refused
 from rankloop.jobs import foreground
-from rankloop.jobs.models import Job, State
+from rankloop.jobs.models import ACTIVE, Job, State
 from training import texts
 
 SLUG = NAME = "demo"
@@ -42,7 +42,7 @@ def prepare(model: str) -> User:
     if not user:
         raise Refused(f"A project named {SLUG} exists already; set RANKLOOP_HOME to another folder for the demo.")
     jobs = Job.objects.filter(scope=SLUG)
-    for job in jobs.filter(kind="import", state__in=[State.QUEUED, State.RUNNING]):
+    for job in jobs.filter(kind="import", state__in=ACTIVE):
         foreground.run(job)
     if not jobs.filter(kind="generate").exclude(state=State.FAILED).exists():
         generation.start(project, [model], None, {"only_new": True, "max_new_tokens": 128}, scopes=None)
