@@ -9,13 +9,13 @@ CHATML = (
 )
 
 
-def tokenizer(template=CHATML, adds_start=False):
+def tokenizer(template=CHATML, adds_start=False, merge="ll"):
     """As in SmolLM2, the pad token is the stop token."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
     from transformers import PreTrainedTokenizerFast
 
-    words = ["<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet()), "ll"]
-    backend = Tokenizer(models.BPE({word: i for i, word in enumerate(words)}, [("l", "l")]))
+    words = ["<|im_start|>", "<|im_end|>", *sorted(pre_tokenizers.ByteLevel.alphabet()), merge]
+    backend = Tokenizer(models.BPE({word: i for i, word in enumerate(words)}, [tuple(merge)]))
     backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = decoders.ByteLevel()
     if adds_start:
@@ -24,17 +24,21 @@ def tokenizer(template=CHATML, adds_start=False):
     return PreTrainedTokenizerFast(tokenizer_object=backend, chat_template=template, **special)
 
 
-def model(folder: Path, kind="llama", template=CHATML, **settings) -> str:
+def model(folder: Path, kind="llama", template=CHATML, merge="ll", **settings) -> str:
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM
 
-    words = tokenizer(template)
+    words = tokenizer(template, merge=merge)
     sizes = {"vocab_size": len(words), "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     sizes |= {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1, "initializer_range": 0.1}
     if kind not in ("gpt2", "bloom"):
         sizes |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8, "attention_dropout": 0.1}
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | settings)).save_pretrained(folder)
+    made = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **sizes | settings))
+    for parameter in made.parameters():
+        if parameter.dim() == 1:  # norms and biases start as constants, which would hide a fault in their use
+            parameter.data += 0.1 * torch.randn_like(parameter)
+    made.save_pretrained(folder)
     words.save_pretrained(folder)
     return str(folder)
 

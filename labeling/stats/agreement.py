@@ -9,9 +9,8 @@ from itertools import combinations
 import numpy as np
 
 from labeling.stats.votes import Array, Votes
+from rankloop.resampling import interval, resampled_sums
 
-RESAMPLES = 400
-MAX_BLOCKS = 1000  # more prompts than this are resampled in fixed blocks, which gives the same interval
 VERDICTS = (-1, 0, 1)
 
 
@@ -66,18 +65,13 @@ def estimates(columns: dict[str, Array], prompts: Array, rows: Array, everyone: 
     """The figures that are defined for the votes at `rows`."""
     if not len(rows):
         return {}
-    blocks = np.unique(prompts[rows], return_inverse=True)[1] % MAX_BLOCKS
-    size = blocks.max() + 1
-    weights = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), RESAMPLES + 1).astype(float)
-    weights[0] = 1  # the data as it is
-    sums = {name: weights @ np.bincount(blocks, column[rows]) for name, column in columns.items()}
+    sums = resampled_sums({name: column[rows] for name, column in columns.items()}, prompts[rows])
     found = {}
     with np.errstate(divide="ignore", invalid="ignore"):
         for name, (values, counts) in _figures(sums, everyone).items():
             if np.isfinite(values[0]):
-                finite = values[np.isfinite(values)]
-                low, high = np.quantile(finite, [0.025, 0.975])
-                found[name] = Estimate(*map(float, (values[0], low, high, finite.std(), counts[0])))
+                error = float(values[np.isfinite(values)].std())
+                found[name] = Estimate(float(values[0]), *interval(values), error, float(counts[0]))
     return found
 
 

@@ -1,6 +1,7 @@
 """One try at a job, as the job's function sees it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ from django.utils import timezone
 from rankloop.errors import Interrupted, Refused
 from rankloop.jobs.models import Job, State
 from rankloop.jobs.slots import Slot
+from rankloop.ml.process import ENVIRONMENT
 
 HEARTBEAT_SECONDS = 1
 CHECKPOINT_SECONDS = 300  # a subprocess that was asked to stop is killed after this long
@@ -105,6 +107,7 @@ class Attempt:
             subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "rankloop.ml.process", target, "spec.json"],
                 cwd=self.folder,  # where no Hub id can happen to name a folder
+                env=ENVIRONMENT | os.environ,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -17,7 +17,7 @@ from rankloop.ml.sampling import Sampling, derive_seed, sample
 
 # Chunks grow from the first size to the last: labelers get a task soon, and later batches are full.
 FIRST_CHUNK = 2
-LAST_CHUNK = {"cpu": 32, "cuda": 512}
+LAST_CHUNK = {"cpu": 256, "mps": 256, "cuda": 1024}
 
 
 @dataclass
@@ -75,12 +75,12 @@ class Generator:
 
 def generate(spec: dict[str, Any], channel: Channel) -> None:
     options, k = GenerationOptions.parse(spec["options"]), spec["k"]
-    compute = Compute.choose(options.precision)
+    compute = Compute.choose(options.precision, options.device)
     generators = []
     for name, location in spec["models"].items():
         channel.progress(f"Loading {name} (the first time, a Hub model is downloaded)")
         generators.append(Generator(name, location, options, compute))
-        generators[-1].model.register_forward_pre_hook(channel.check)
+        generators[-1].model.get_input_embeddings().register_forward_pre_hook(channel.check)
     channel.send("ready")
 
     def open_slots(request: Request, turn: int) -> list[int]:

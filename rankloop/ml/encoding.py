@@ -57,8 +57,8 @@ class Encoder:
             ids += [self.special[piece]] if piece in self.special else self.text(piece.replace(MARK, ""))
         return ids
 
-    def fit(self, messages: Messages, room: int) -> list[int] | None:
-        """The prompt in at most `room` tokens, less its oldest turns if need be; None if it cannot be encoded so."""
+    def _shorten(self, messages: Messages, room: int) -> tuple[Messages, list[int]]:
+        """The turns that fit and their ids; both are empty if none do."""
         system = messages[:1] if messages[0]["role"] == "system" else []
         turns = messages[len(system) :]
         for start, message in enumerate(turns):
@@ -66,16 +66,31 @@ class Encoder:
                 try:
                     ids = self.prompt(system + turns[start:])
                 except TemplateError:  # some templates refuse a system message, or two user turns in a row
-                    return None
+                    break
                 if len(ids) <= room:
-                    return ids
-        return None
+                    return system + turns[start:], ids
+        return [], []
 
-    def group(self, messages: Messages, responses: Sequence[str], max_length: int) -> Group | None:
-        """Responses are encoded apart from their prompt, as sampling makes them, and end in one stop token."""
-        encoded = [[*self.text(response), self.stop] for response in responses]
-        prompt = self.fit(messages, max_length - max(map(len, encoded)))
-        return Group(prompt, encoded) if prompt else None
+    def fit(self, messages: Messages, room: int) -> list[int] | None:
+        """The prompt in at most `room` tokens, less its oldest turns if need be; None if it cannot be encoded so."""
+        return self._shorten(messages, room)[1] or None
+
+    def response(self, text: str) -> list[int]:
+        """Encoded apart from its prompt, as sampling makes it, and with one stop token."""
+        return [*self.text(text), self.stop]
+
+    def group(self, messages: Messages, texts: Sequence[str], max_length: int, all_turns: bool = False) -> Group | None:
+        """With `all_turns`, each earlier reply is a response too, to the prompt that it would be sampled from."""
+        responses = [self.response(text) for text in texts]
+        kept, prompt = self._shorten(messages, max_length - max(map(len, responses)))
+        earlier = [
+            (self.prompt(kept[:i]), self.response(message["content"]))
+            for i, message in enumerate(kept)
+            if all_turns and i and message["role"] == "assistant"
+        ]
+        # A template may cut earlier replies short, so that they are longer alone than in the prompt.
+        fitting = [turn for turn in earlier if sum(map(len, turn)) <= max_length]
+        return Group(prompt, responses, fitting) if prompt else None
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)

@@ -11,7 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from transformers.utils import logging
 
 from rankloop.errors import Refused
-from rankloop.ml import attention
+from rankloop.ml import network, shape
 from rankloop.ml.encoding import Encoder
 
 PAD_TOKEN = "<|pad|>"
@@ -30,7 +30,8 @@ class Source:
             stops = getattr(self.config, "eos_token_id", None) or []
             tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
         self.encoder = Encoder(tokenizer, stops if isinstance(stops, list) else [stops])
-        self.is_reward = any(name.endswith("ForSequenceClassification") for name in self.config.architectures or [])
+        self.is_reward = shape.is_reward(self.config.to_dict())
+        self.shape = shape.Shape.of(self.config.to_dict())
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -44,14 +45,15 @@ class Source:
 
     def _load(self, auto: Any, config: Any) -> Any:
         with self._explained():
-            return auto.from_pretrained(
+            model = auto.from_pretrained(
                 self.location,
                 config=config,
                 dtype=torch.float32,  # a bf16 checkpoint would stay bf16, in which small updates vanish
-                attn_implementation=attention.NAME if attention.can_pack(config) else None,
                 use_safetensors=True,
                 trust_remote_code=False,
             ).eval()
+        network.adopt(model)
+        return model
 
     def policy(self) -> Any:
         if self.is_reward:
@@ -70,16 +72,12 @@ class Source:
             torch.nn.init.normal_(model.score.weight, std=(model.score.in_features + 1) ** -0.5)
         return model
 
-    def reward_model_for(self, policy: "Source") -> Any:
-        """A trained reward model that can score the very ids which `policy` samples."""
-        if not self.is_reward:
-            raise Refused(f"{self.location} is not a reward model; train one with `train rm`.")
+    def reads_like(self, other: "Source") -> bool:
+        """Whether this model can be given the very ids that the other samples."""
         probe = [{"role": "user", "content": "Hello"}]
-        ours, theirs = self.encoder, policy.encoder
+        ours, theirs = self.encoder, other.encoder
         same_words = theirs.tokenizer.get_vocab().items() <= ours.tokenizer.get_vocab().items()
-        if not same_words or ours.prompt(probe) != theirs.prompt(probe):
-            raise Refused("The reward model must have the policy's tokenizer and chat template; train it from that.")
-        return self.scorer()
+        return same_words and ours.prompt(probe) == theirs.prompt(probe)
 
     def save_policy(self, model: Any, folder: Path) -> None:
         # Loading tolerates settings such as a temperature without do_sample; saving does not.
@@ -88,7 +86,7 @@ class Source:
             eos_token_id=sorted(self.encoder.stops),
             pad_token_id=self.encoder.stop,
         )
-        model.save_pretrained(folder)
+        network.release(model).save_pretrained(folder)
         self.encoder.tokenizer.save_pretrained(folder)
 
     def save_scorer(self, model: Any, folder: Path, shift: float) -> None:
@@ -105,5 +103,5 @@ class Source:
         )
         model.config.pad_token_id = tokenizer.pad_token_id
         model.config.reward_shift = shift  # the stock head has no bias
-        model.save_pretrained(folder)
+        network.release(model).save_pretrained(folder)
         tokenizer.save_pretrained(folder)

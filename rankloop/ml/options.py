@@ -22,6 +22,8 @@ def _convert(field: dataclasses.Field[Any], given: object) -> object:
             return BOOLEANS[text]
         wanted = "true or false"
     elif field.type is str:
+        if not rules["choices"]:
+            return ", ".join(map(str, given)) if isinstance(given, list) else str(given).strip()
         if text in rules["choices"]:
             return text
         wanted = "one of " + ", ".join(rules["choices"])
@@ -61,6 +63,7 @@ class ModelOptions(Options):
     precision: str = option(
         "auto", "Arithmetic: auto is bf16 where the device has it, else fp32.", choices=("auto", "fp32", "bf16")
     )
+    device: str = option("auto", "auto takes CUDA, else MPS, else the CPU.", choices=("auto", "cpu", "cuda", "mps"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +87,9 @@ class LoopOptions(ModelOptions):
     weight_decay: float = option(0.0, "AdamW's weight decay.", high=1)
     max_grad_norm: float = option(1.0, "Each model's gradient is clipped to this norm.", low=1e-6)
     micro_batch_tokens: int = option(0, "Tokens per forward pass; 0 suits the device. Changes memory, not results.")
+    gradient_checkpointing: bool = option(
+        False, "Compute each layer twice to keep less in memory. It turns itself on when memory is short."
+    )
+    ema: float = option(0.0, "End with a moving average of the weights that has this decay; 0 is off.", high=0.99999)
     validations: int = option(2, "Evenly spaced validations after the one at the start; 0 skips them all.", high=1000)
-    sample_prompts: int = option(16, "Validation prompts that are answered at each validation.", low=1)
     checkpoint_seconds: float = option(600.0, "Time between the saves that an interrupted run resumes from.")

@@ -16,6 +16,15 @@ from typing import Any
 
 from rankloop.errors import Interrupted, Refused
 
+# Read as the process starts. Huge pages, and freed memory that glibc keeps, spare tensors their page faults. With
+# OpenMP's default spinning, two jobs that share the cores each run ten times slower than their half would allow.
+ENVIRONMENT = {
+    "THP_MEM_ALLOC_ENABLE": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "GOMP_SPINCOUNT": "1000",
+}
+
 
 class Channel:
     """How model work reports what it does and learns that it should stop."""
@@ -37,10 +46,6 @@ class Channel:
 
 
 def main(target: str, spec: str) -> None:
-    # Both are read when torch loads. Huge pages spare large tensors their page faults. With OpenMP's default spinning,
-    # two jobs that share the cores each run ten times slower than their half would allow.
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     events = os.dup(1)
     os.dup2(2, 1)
 

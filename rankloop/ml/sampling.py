@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
-from rankloop.ml.attention import is_packed
-from rankloop.ml.cache import RowCache
+from rankloop.ml.cache import PromptCache, Row
 from rankloop.ml.device import micro_batch_tokens
+from rankloop.ml.network import is_packed
 
 PLAIN_ROWS = 16
 
@@ -34,6 +34,7 @@ class Sample:
         self.seed = seed
         self.random = random.Random(seed)
         self.ids: list[int] = []  # with the stop token, if it came
+        self.log_probs: list[float] = []  # of each id, at the sampling temperature
         self.stopped = False
         self.finished = False
 
@@ -42,53 +43,62 @@ def derive_seed(*parts: object) -> int:
     return random.Random(repr(parts)).getrandbits(48)
 
 
-def draw(logits: Tensor, uniforms: Tensor, temperature: float, top_p: float) -> Tensor:
-    """[rows, vocabulary] to one token a row, by inverting the cumulative distribution at `uniforms`."""
+def draw(logits: Tensor, uniforms: Tensor, temperature: float, top_p: float) -> tuple[Tensor, Tensor]:
+    """One token a row, by inverting the cumulative distribution at `uniforms`, and its log-probability before top_p."""
     if temperature == 0:
-        return logits.argmax(-1)
-    probabilities = (logits.float() / temperature).softmax(-1)
+        return logits.argmax(-1), logits.new_zeros(len(logits))
+    logits = logits.contiguous().float()
+    probabilities = allowed = (logits if temperature == 1 else logits / temperature).softmax(-1)
     if top_p < 1:
         ordered, order = probabilities.sort(descending=True, stable=True)
-        probabilities = probabilities.scatter(-1, order, ordered * (ordered.cumsum(-1) - ordered < top_p))
-    cumulative = probabilities.cumsum(-1)
+        allowed = probabilities.scatter(-1, order, ordered * (ordered.cumsum(-1) - ordered < top_p))
+    cumulative = allowed.cumsum(-1)
     # A point in (0, total] never lands on a token of probability 0.
-    points = (1 - uniforms[:, None]).to(cumulative) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, points).squeeze(-1).clamp_(max=logits.shape[-1] - 1)
+    points = (1 - uniforms[:, None]).float().to(logits.device) * cumulative[:, -1:]
+    tokens = torch.searchsorted(cumulative, points).clamp_(max=logits.shape[-1] - 1)
+    return tokens.squeeze(-1), probabilities.gather(-1, tokens).squeeze(-1).log()
 
 
 def _advance(samples: Sequence[Sample], logits: Tensor, sampling: Sampling) -> Tensor:
     uniforms = torch.tensor([each.random.random() for each in samples], dtype=torch.float64)
-    tokens = draw(logits, uniforms, sampling.temperature, sampling.top_p)
-    for each, token in zip(samples, tokens.tolist(), strict=True):
+    tokens, log_probs = draw(logits, uniforms, sampling.temperature, sampling.top_p)
+    for each, token, log_prob in zip(samples, tokens.tolist(), log_probs.tolist(), strict=True):
         if not each.finished:
             each.ids.append(token)
+            each.log_probs.append(log_prob)
             each.stopped = token in sampling.stops
             each.finished = each.stopped or len(each.ids) == sampling.max_new_tokens
     return tokens
 
 
-def _sample_packed(model: Any, groups: list[list[Sample]], sampling: Sampling) -> None:
-    """Finished rows leave the batch, and waiting prompts join as rows come free."""
-    length = len(groups[-1][0].prompt) + sampling.max_new_tokens
-    cache = RowCache(model, sum(map(len, groups)), max(map(len, groups)), length)
-    waiting, budget = deque(groups), micro_batch_tokens(model.device)
-    active: list[Sample] = []
+def _sample_packed(model: Any, groups: list[list[Sample]], sampling: Sampling, budget: int) -> None:
+    """Finished samples leave the batch, and waiting prompts join as slots come free."""
+    most = max(map(len, groups))
+    cache = PromptCache(model, len(groups), most, len(groups[-1][0].prompt) + most * sampling.max_new_tokens)
+    waiting = deque(groups)
+    active: list[list[Sample]] = []
     while waiting or active:
         joining: list[list[Sample]] = []
-        free, tokens = cache.capacity - len(active), 0
-        while waiting and len(waiting[0]) <= free and tokens < budget:
+        tokens = 0
+        # A pass costs much the same for one short prompt as for several, so they wait for a quarter of the slots.
+        free = cache.capacity - len(active) if 4 * len(active) <= 3 * cache.capacity else 0
+        while waiting and len(joining) < free and tokens < budget:
             joining.append(waiting.popleft())
-            free, tokens = free - len(joining[-1]), tokens + len(joining[-1][0].prompt)
+            tokens += len(joining[-1][0].prompt)
         if joining:
-            new = [each for group in joining for each in group]
-            _advance(new, cache.add([group[0].prompt for group in joining], [len(g) for g in joining]), sampling)
-            active += new
+            samples = [each for group in joining for each in group]
+            rows = [row for row, group in enumerate(joining) for _ in group]
+            logits = cache.add([group[0].prompt for group in joining])[rows]
+            active += joining
         else:
-            _advance(active, cache.step([each.ids[-1] for each in active]), sampling)
-        for row in reversed(range(len(active))):
-            if active[row].finished:
-                cache.remove(row)
-                active[row] = active[-1]
+            going = [(slot, i, s) for slot, group in enumerate(active) for i, s in enumerate(group) if not s.finished]
+            samples = [each for _, _, each in going]
+            logits = cache.step([Row(slot, i, s.ids[-1], len(s.prompt) + len(s.ids) - 1) for slot, i, s in going])
+        _advance(samples, logits, sampling)
+        for slot in reversed(range(len(active))):
+            if all(each.finished for each in active[slot]):
+                cache.remove(slot)
+                active[slot] = active[-1]
                 active.pop()
 
 
@@ -113,9 +123,9 @@ def _sample_plain(model: Any, samples: list[Sample], sampling: Sampling) -> None
 
 @torch.no_grad()
 def sample(
-    model: Any, prompts: Sequence[list[int]], seeds: Sequence[Sequence[int]], sampling: Sampling
+    model: Any, prompts: Sequence[list[int]], seeds: Sequence[Sequence[int]], sampling: Sampling, tokens: int = 0
 ) -> list[list[Sample]]:
-    """For each prompt, one response per seed."""
+    """For each prompt, one response per seed. Prompts are read about `tokens` at a time; 0 suits the device."""
     groups = [[Sample(prompt, seed) for seed in own] for prompt, own in zip(prompts, seeds, strict=True)]
     # Rows of like length waste the least attention.
     by_length = sorted(filter(None, groups), key=lambda group: len(group[0].prompt))
@@ -124,5 +134,5 @@ def sample(
         for start in range(0, len(rows), PLAIN_ROWS):
             _sample_plain(model, rows[start : start + PLAIN_ROWS], sampling)
     elif by_length:
-        _sample_packed(model, by_length, sampling)
+        _sample_packed(model, by_length, sampling, tokens or micro_batch_tokens(model.device))
     return groups

@@ -6,49 +6,65 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
 
-from rankloop.ml.attention import is_packed
-from rankloop.ml.packing import Batch, Group, pack, pad, runs
+from rankloop.ml import network
+from rankloop.ml.kernels import TargetLogProbabilities
+from rankloop.ml.packing import Group, pack
+
+Reading = tuple[list[int], int]  # a sequence, and how many of its last tokens are read
 
 
-def lay_out(model: Any, groups: Sequence[Group]) -> Batch:
-    return (pack if is_packed(model) else pad)(groups, model.device)
+def _choices(groups: Sequence[Group]) -> list[Reading]:
+    """The places from which each response token is chosen."""
+    return [(prompt + response[:-1], len(response)) for group in groups for prompt, response in group.turns]
 
 
-def log_probabilities(logits: Tensor, targets: Tensor, temperature: float = 1.0) -> Tensor:
-    """[tokens, vocabulary] and [tokens] to [tokens]."""
-    logits = logits.float() if temperature == 1 else logits.float() / temperature
-    return -cross_entropy(logits, targets, reduction="none")
+def _padded(module: Any, readings: list[Reading]) -> Tensor:
+    """A stock module's first output, from rows padded on the right: exact for every causal architecture."""
+    rows = [torch.tensor(ids) for ids, _ in readings]
+    ids, mask = (pad_sequence(x, batch_first=True).to(module.device) for x in (rows, [*map(torch.ones_like, rows)]))
+    places = [row * ids.shape[1] + i for row, (own, n) in enumerate(readings) for i in range(len(own) - n, len(own))]
+    return module(input_ids=ids, attention_mask=mask, use_cache=False)[0].flatten(0, 1)[places].float()
+
+
+def _states(model: Any, readings: list[Reading]) -> Tensor:
+    if not network.is_packed(model):
+        return _padded(model.base_model, readings)
+    tree = pack([ids for ids, _ in readings])
+    return network.states(
+        model, tree, [i for path, (_, n) in zip(tree.paths, readings, strict=True) for i in path[-n:]]
+    )
 
 
 def token_log_probabilities(model: Any, groups: Sequence[Group], temperature: float = 1.0) -> Tensor:
     """[response tokens]"""
-    batch = lay_out(model, groups)
-    if is_packed(model):
-        logits = model(**batch.inputs, logits_to_keep=batch.before).logits.squeeze(0)
-    else:
-        logits = model(**batch.inputs).logits.flatten(0, 1)[batch.before]
-    return log_probabilities(logits, batch.targets, temperature)
+    targets = torch.tensor([i for group in groups for _, ids in group.turns for i in ids], device=model.device)
+    if not network.is_packed(model):
+        return -cross_entropy(_padded(model, _choices(groups)) / temperature, targets, reduction="none")
+    unembedding = model.lm_head.weight
+    states = (_states(model, _choices(groups)) / temperature).to(unembedding.dtype)
+    # Detached, a weight tells the kernel that no gradient will be asked for.
+    return TargetLogProbabilities.apply(
+        states, unembedding if torch.is_grad_enabled() else unembedding.detach(), targets
+    )
 
 
-def _head(model: Any, batch: Batch, positions: Tensor) -> Tensor:
-    hidden = model.base_model(**batch.inputs).last_hidden_state.flatten(0, 1)[positions]
-    return model.score(hidden.float()).squeeze(-1) + getattr(model.config, "reward_shift", 0.0)
+def response_log_probabilities(model: Any, groups: Sequence[Group]) -> Tensor:
+    """[responses]"""
+    lengths = [len(response) for group in groups for _, response in group.turns]
+    return torch.stack([each.sum() for each in token_log_probabilities(model, groups).split(lengths)])
+
+
+def _head(model: Any, readings: list[Reading]) -> Tensor:
+    return model.score(_states(model, readings)).squeeze(-1) + getattr(model.config, "reward_shift", 0.0)
 
 
 def token_values(model: Any, groups: Sequence[Group]) -> Tensor:
     """[response tokens]: the scalar head in the state from which each token is chosen."""
-    batch = lay_out(model, groups)
-    return _head(model, batch, batch.before)
+    return _head(model, _choices(groups))
 
 
 def rewards(model: Any, groups: Sequence[Group]) -> Tensor:
     """[responses]: the scalar head at each response's last token, its stop token."""
-    batch = lay_out(model, groups)
-    return _head(model, batch, batch.last)
-
-
-@torch.no_grad()
-def measure(function: Any, model: Any, groups: Sequence[Group], tokens: int, **arguments: float) -> Tensor:
-    """One of the functions above over any number of groups, `tokens` at a time, with the result on the CPU."""
-    return torch.cat([function(model, groups[run], **arguments) for run in runs(groups, tokens)]).cpu()
+    return _head(model, [(prompt + response, 1) for group in groups for prompt, response in group.turns])

@@ -9,17 +9,24 @@ import torch
 from torch import Tensor
 
 from rankloop.ml.device import Compute
+from rankloop.ml.network import is_packed
+from rankloop.ml.sharing import Changes
+
+LORA_SCALE = 2
 
 
 class Trainable:
     def __init__(self, build: Callable[[], Any], compute: Compute, lora_rank: int = 0) -> None:
         self.build, self.lora_rank = build, lora_rank
         self.model, _ = self._fresh()
-        self.model.to(compute.device)
         self.working = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        for parameter in self.working.values():
+            parameter.data = parameter.data.to(compute.device)
         # Where the working copy stays in fp32, the two share their memory.
         self.masters: dict[str, Tensor] = {name: p.detach() for name, p in self.working.items()}
         compute.place(self.model)
+        # A pass touches few rows of the embedding, and a dense gradient would be written whole for each.
+        self.model.get_input_embeddings().sparse = is_packed(self.model) and compute.device.type == "cpu"
         for name, parameter in self.working.items():
             parameter.register_post_accumulate_grad_hook(partial(_add_gradient, self.masters[name]))
 
@@ -30,7 +37,7 @@ class Trainable:
             return model, lambda: model
         from peft import LoraConfig, get_peft_model  # slow to import
 
-        settings = LoraConfig(r=self.lora_rank, lora_alpha=2 * self.lora_rank, target_modules="all-linear")
+        settings = LoraConfig(r=self.lora_rank, lora_alpha=LORA_SCALE * self.lora_rank, target_modules="all-linear")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects it for GPT-2 by itself
             adapted = get_peft_model(model, settings)
@@ -51,9 +58,20 @@ class Trainable:
         model.load_state_dict(self.masters, strict=False)
         return merge()
 
+    def changes(self) -> Changes:
+        """What the adapters, if any, add to each layer."""
+        return {
+            name.partition(".lora_A")[0]: (down.cpu(), LORA_SCALE * self.masters[name.replace("_A.", "_B.")].cpu())
+            for name, down in self.masters.items()
+            if ".lora_A." in name
+        }
+
 
 def _add_gradient(master: Tensor, parameter: Tensor) -> None:
     """Gradients add up in fp32, and the working copy's is freed at once."""
-    assert parameter.grad is not None
-    master.grad = parameter.grad.float() if master.grad is None else master.grad.add_(parameter.grad)
-    parameter.grad = None
+    gradient, parameter.grad = parameter.grad, None
+    assert gradient is not None
+    if master.grad is None:
+        master.grad = gradient.float().to_dense()
+    else:
+        master.grad.add_(gradient.float() if gradient.is_sparse else gradient)

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from dataclasses import replace
 
 import pytest
@@ -5,32 +6,27 @@ import torch
 from safetensors.torch import load_file
 
 from rankloop.errors import Refused
-from rankloop.ml.device import Compute
+from rankloop.ml.kernels import TargetLogProbabilities
 from rankloop.ml.loading import Source
 from rankloop.ml.loop import Loop
 from rankloop.ml.packing import Group
 from rankloop.ml.process import Channel
-from rankloop.ml.scoring import log_probabilities, token_log_probabilities
+from rankloop.ml.sampling import draw
+from rankloop.ml.scoring import rewards, token_log_probabilities, token_values
 from tests import tiny
-from training.algorithms import ppo, ppo_math
-from training.algorithms.config import PPOOptions
-from training.algorithms.data import Inputs
+from training.algorithms import ppo_math
+from training.algorithms.online import column, groups_of
 
 SMALL = {"episodes": 16, "max_new_tokens": 6, "ptx_length": 16, "sample_prompts": 3}
 
 
 @pytest.fixture
-def build(tmp_path, tiny_model, reward_model):
-    def build(**options):
-        snapshot = tiny.write_lines(tmp_path / "snapshot.jsonl", tiny.records())
-        inputs = Inputs(snapshot, Source(tiny_model), Compute.choose("fp32"), Source(reward_model.path))
-        return ppo.build(inputs, PPOOptions.parse(SMALL | options))
-
-    return build
+def online(build, reward_model):
+    return lambda method="ppo", **options: build(method, reward_model=reward_model.path, options=SMALL | options)
 
 
 def test_advantages_of_three_actions():
-    rewards = ppo_math.token_rewards(torch.zeros(3), torch.zeros(3), score=1, kl_coef=0)
+    rewards = ppo_math.token_rewards(torch.zeros(3), [3], torch.ones(1), kl_coef=0)
     assert ppo_math.advantages(rewards, torch.zeros(3), 0.5).tolist() == [0.25, 0.5, 1]
 
 
@@ -39,13 +35,24 @@ def test_with_lambda_one_an_advantage_is_the_return_less_the_value():
 
 
 def test_each_token_pays_for_its_kl():
-    rewards = ppo_math.token_rewards(torch.tensor([-1.0, -1]), torch.tensor([-3.0, 0]), score=5, kl_coef=0.5)
-    assert rewards.tolist() == [-1, 5.5]
+    rewards = ppo_math.token_rewards(torch.tensor([2.0, -1, 4]), [2, 1], torch.tensor([5.0, 1]), kl_coef=0.5)
+    assert rewards.tolist() == [-1, 5.5, -1]
 
 
 def test_logits_are_divided_by_the_temperature():
-    value = log_probabilities(torch.tensor([[1.0, 0.0]]), torch.tensor([0]), temperature=0.5)
-    assert value.item() == pytest.approx(-0.1269, abs=1e-4)
+    logits = torch.tensor([[1.0, 0.0]])
+    sampled = draw(logits, torch.tensor([0.9]), temperature=0.5, top_p=1)[1]
+    scored = TargetLogProbabilities.apply(logits / 0.5, torch.eye(2), torch.tensor([0]))
+    assert [sampled.item(), scored.item()] == pytest.approx([-0.1269] * 2, abs=1e-4)
+
+
+def test_each_response_is_set_against_the_mean_of_the_others():
+    assert ppo_math.leave_one_out(torch.tensor([3.0, 0, 0, 1])).tolist() == pytest.approx([8 / 3, -4 / 3, -4 / 3, 0])
+
+
+@pytest.mark.parametrize(("kl", "factor"), [(100, 1.44), (6.6, 1.21), (6, 1), (0, 0.64)])
+def test_the_price_of_kl_follows_its_distance_from_the_target(kl, factor):
+    assert ppo_math.adapted(0.5, kl, target=6, horizons=2) == pytest.approx(0.5 * factor)
 
 
 def test_clipping_takes_the_pessimistic_side():
@@ -55,56 +62,82 @@ def test_clipping_takes_the_pessimistic_side():
     assert losses.tolist() == pytest.approx([0.32, 2])
 
 
-@pytest.mark.parametrize("lora_rank", [0, 4])
-def test_the_first_minibatch_has_ratio_one_and_no_kl(run, reward_model, lora_rank):
+@pytest.mark.parametrize(("method", "lora_rank"), [("ppo", 0), ("ppo", 4), ("rloo", 4)])
+def test_the_first_minibatch_has_ratio_one_and_no_kl(run, reward_model, method, lora_rank):
     sft = run("sft", options={"lora_rank": lora_rank, "validations": 0})
-    options = SMALL | {"temperature": 0.7, "lora_rank": lora_rank}
-    log = run("ppo", model=sft.path, reward_model=reward_model.path, options=options).log
+    options = SMALL | {"temperature": 0.7, "lora_rank": lora_rank, "episodes": 48}
+    log = run(method, model=sft.path, reward_model=reward_model.path, options=options).log
     assert (log[0]["ratio"], log[0]["kl"], log[0]["clipped"]) == pytest.approx((1, 0, 0), abs=1e-5)
     assert abs(log[1]["ratio"] - 1) > 1e-4
     assert abs(log[2]["kl"]) > 1e-4
 
 
-def test_two_equally_likely_tokens_converge_to_the_optimum(build, tmp_path):
-    settings = {"episodes": 128 * 80, "batch_size": 128, "minibatches": 1, "learning_rate": 3e-3, "final_rate": 0}
-    objective = build(**settings, max_new_tokens=1, kl_coef=1, unfinished_penalty=0, validations=0)
-    with torch.no_grad():
-        objective.policy.model.lm_head.weight.zero_()
-        objective.reference.lm_head.weight.zero_()
-    others = torch.zeros(objective.reference.config.vocab_size, device=objective.reference.device) - 1e4
-    others[[5, 6]] = 0
-    for model in (objective.policy.model, objective.reference):
-        model.lm_head.register_forward_hook(lambda _module, _inputs, logits: logits + others)
+@pytest.mark.parametrize(("method", "batch_size"), [("ppo", 128), ("rloo", 32)])
+def test_two_equally_likely_tokens_converge_to_the_optimum(online, tmp_path, method, batch_size):
+    settings = {"episodes": 128 * 80, "batch_size": batch_size, "minibatches": 1, "final_rate": 0}
+    objective = online(method, **settings, max_new_tokens=1, kl_coef=1, unfinished_penalty=0, validations=0)
+    policy = objective.policy
+    for model in (policy.model, policy.reference):  # a vocabulary of two
+        model.lm_head.weight.data = torch.zeros_like(model.lm_head.weight[:2])
+    policy.masters["lm_head.weight"].data = policy.model.lm_head.weight.data
     objective.prompts = [replace(objective.prompts[0], ids=[9])]
-    objective.judge = lambda samples: torch.tensor([float(each.ids == [5]) for each in samples])
+    policy.judge = lambda _, samples: torch.tensor([float(each.ids == [0]) for own in samples for each in own])
 
     def probability():
-        return token_log_probabilities(objective.policy.model, [Group([9], [[5]])]).exp().item()
+        return token_log_probabilities(policy.model, [Group([9], [[0]])]).exp().item()
 
     assert probability() == pytest.approx(0.5)
-    Loop(objective, objective.options, Channel(lambda _: None)).run(tmp_path, [])
+    Loop(objective, objective.options, Channel(lambda _: None), tmp_path, []).run()
     assert probability() == pytest.approx(0.7311, abs=0.005)
 
 
-def test_the_value_model_starts_from_the_reward_model(build):
-    objective = build()
+def test_the_value_model_starts_from_the_reward_model(online):
+    objective = online()
     torch.testing.assert_close(objective.value.model.state_dict(), objective.judge.model.state_dict())
 
 
-def test_a_response_that_never_stopped_is_penalised_and_advantages_are_whitened(build):
-    objective = build(unfinished_penalty=3)
-    objective.sampling = replace(objective.sampling, stops=frozenset(range(30)))
-    outcome = objective._play(objective.prompts * 2)
-    penalties = (objective.judge(outcome.samples) - outcome.scores).round().tolist()
-    assert penalties == [0 if each.ids[-1] < 30 else 3 for each in outcome.samples]
-    assert set(penalties) == {0, 3}
-    advantages = torch.tensor([a for episode in objective._rollout(0)["episodes"] for a in episode["advantages"]])
+def test_a_response_that_never_stopped_is_penalised_and_advantages_are_whitened(online):
+    objective = online(unfinished_penalty=3, batch_size=8, kl_coef=0)
+    objective.policy.sampling = replace(objective.policy.sampling, stops=frozenset(range(30)))
+    list(objective.losses(0, defaultdict(float))["value"])
+    plays = objective.state["plays"]
+    said = [play["responses"][0] for play in plays]
+    scored = [
+        Group(p["prompt"], [[*(ids[:-1] if ids[-1] < 30 else ids), 1]]) for p, ids in zip(plays, said, strict=True)
+    ]
+    penalties = rewards(objective.judge.model, scored).cpu() - torch.tensor([play["rewards"][-1] for play in plays])
+    assert penalties.round().tolist() == [0 if ids[-1] < 30 else 3 for ids in said]
+    assert set(penalties.round().tolist()) == {0, 3}
+    advantages = objective.advantages(plays)
     assert (advantages.mean().item(), advantages.std(correction=0).item()) == pytest.approx((0, 1), abs=1e-5)
+    torch.testing.assert_close(column(plays, "values"), token_values(objective.value.model, groups_of(plays)).cpu())
 
 
-def test_reward_rises(run, reward_model):
-    options = SMALL | {"episodes": 480, "batch_size": 16, "kl_coef": 0.01, "learning_rate": 5e-3}
-    log = run("ppo", reward_model=reward_model.path, options=options).log
+@pytest.mark.parametrize(("method", "batch_size"), [("ppo", 16), ("rloo", 4)])
+def test_reward_rises(run, reward_model, method, batch_size):
+    options = SMALL | {"episodes": 480, "batch_size": batch_size, "kl_coef": 0.01, "learning_rate": 5e-3}
+    log = run(method, reward_model=reward_model.path, options=options).log
+    assert sum(step["reward"] for step in log[-6:]) / 6 > sum(step["reward"] for step in log[:6]) / 6 + 0.5
+
+
+def test_an_adaptive_price_holds_the_kl_down(run, reward_model):
+    options = SMALL | {"episodes": 480, "batch_size": 16, "kl_coef": 0.05, "learning_rate": 5e-3, "kl_horizon": 8}
+    fixed, adaptive = (run("ppo", reward_model=reward_model.path, options=options | {"kl_target": x}) for x in (0, 0.1))
+    assert {step["kl_coef"] for step in fixed.log} == {0.05}
+    assert adaptive.log[-1]["kl_coef"] > 1
+    assert adaptive.log[-1]["kl"] < fixed.log[-1]["kl"] / 2
+
+
+def test_a_reward_model_with_another_tokenizer_scores_the_text(run, build, tmp_path_factory):
+    other = tiny.model(tmp_path_factory.mktemp("other"), "gpt2", template=None, merge="aa", n_positions=64)
+    source = Source(run("rm", model=other, options={"epochs": 8}).path)
+    objective = build("ppo", reward_model=source.location, options=SMALL)
+    answers = objective.policy.answer(objective.prompts[:3], 0, k=2)
+    texts = [[objective.inputs.model.encoder.decode(each.ids) for each in own] for own in answers.samples]
+    groups = [source.encoder.group(r["prompt"], own, 64) for r, own in zip(tiny.records(3), texts, strict=True)]
+    torch.testing.assert_close(answers.rewards, rewards(source.scorer(), groups))
+    options = SMALL | {"episodes": 960, "batch_size": 32, "kl_coef": 0.01, "learning_rate": 1e-2}
+    log = run("ppo", reward_model=source.location, options=options).log
     assert sum(step["reward"] for step in log[-6:]) / 6 > sum(step["reward"] for step in log[:6]) / 6 + 0.5
 
 
@@ -133,10 +166,8 @@ def test_held_back_prompts_are_not_played(run, reward_model):
     assert run("ppo", records, reward_model=reward_model.path, options=SMALL).counts["train"] == 8
 
 
-def test_models_of_the_wrong_kind_are_refused(run, reward_model, tiny_model, tmp_path):
+def test_models_of_the_wrong_kind_are_refused(run, reward_model, tiny_model):
     with pytest.raises(Refused, match="not a reward model"):
         run("ppo", reward_model=tiny_model)
     with pytest.raises(Refused, match="cannot write text"):
         run("ppo", model=reward_model.path, reward_model=reward_model.path)
-    with pytest.raises(Refused, match="tokenizer and chat template"):
-        run("ppo", model=tiny.model(tmp_path, template=None), reward_model=reward_model.path)

@@ -4,16 +4,19 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from rankloop.errors import Refused
 from rankloop.ml.loading import Source
 from rankloop.ml.scoring import rewards
 from rankloop.ranks import pairs
 from tests import tiny
-from training.algorithms.reward import accuracy, reward_loss
+from training.algorithms import figures
+from training.algorithms.preference import ranking_loss
+from training.algorithms.rankings import agreement
 
 
 def loss(*prompts, **arguments):
     scores = [torch.tensor(scores, dtype=torch.float) for scores, _ in prompts]
-    return reward_loss(scores, [pairs(ranks) for _, ranks in prompts], **arguments).item()
+    return ranking_loss(scores, [pairs(ranks) for _, ranks in prompts], **arguments).item()
 
 
 def test_three_scores_in_rank_order():
@@ -33,8 +36,47 @@ def test_a_tie_can_have_a_target_of_one_half():
 
 
 def test_accuracy_leaves_out_tied_labels_and_halves_tied_scores():
-    assert accuracy([torch.tensor([1.0, 1.0, 0.0])], [pairs([1, 2, 2])]) == 0.75
-    assert accuracy([torch.tensor([1.0, 0.0])], [pairs([1, 1])]) is None
+    assert figures.accuracy([torch.tensor([1.0, 1.0, 0.0])], [pairs([1, 2, 2])], "a") == {"a": 0.75}
+    assert figures.accuracy([torch.tensor([1.0, 0.0])], [pairs([1, 1])], "a") == {}
+
+
+def test_the_interval_counts_prompts_and_not_their_pairs():
+    scores = [torch.arange(9.0) * (-1) ** i for i in range(100)]
+    found = figures.accuracy(scores, [pairs(range(9))] * 100, "a")
+    assert found == pytest.approx({"a": 0.5, "a_low": 0.4, "a_high": 0.6}, abs=0.015)
+
+
+@pytest.mark.parametrize(("right", "error"), [(3, 0), (2, 0.25), (4, 0.25)])
+def test_calibration_is_the_distance_of_confidence_from_accuracy(right, error):
+    judged = [pairs([1, 2])] * right + [pairs([2, 1])] * (4 - right)
+    found = figures.calibration([torch.tensor([math.log(3), 0])] * 4, judged)
+    assert found == pytest.approx({"confidence": 0.75, "calibration_error": error}, abs=1e-6)
+
+
+def test_length_bias_sets_the_model_beside_the_labelers():
+    found = figures.length_bias([torch.tensor([1.0, 2, 3])], [pairs([2, 3, 1])], [["a", "aa", "aaa"]])
+    assert found == pytest.approx({"longer_wins": 2 / 3, "prefers_longer": 1, "accuracy_on_shorter": 0})
+
+
+def test_agreement_is_between_untied_votes_on_one_pair():
+    assert agreement([{"rankings": [{"ranks": each} for each in ([1, 2], [1, 2], [2, 1], [1, 1])]}]) == 1 / 3
+    assert agreement(tiny.records()) is None
+
+
+def test_held_out_labelers_teach_nothing_and_are_tested_on_unseen_prompts(run, reward_model):
+    contrary = {"labeler": "Contrary", "ranks": [1, 3, 2]}
+    records = [record | {"rankings": [*record["rankings"], contrary]} for record in tiny.records()]
+    records.append(tiny.records(13)[-1] | {"rankings": [contrary]})
+    done = run("rm", records, options={"epochs": 8, "held_out_labelers": " contrary,"})
+    assert done.log == reward_model.log
+    assert (done.counts["held_out_labelers"], done.counts["held_out_pairs"]) == (1, 12)
+    wanted = ("accuracy", "held_out_accuracy", "labeler_agreement")
+    assert [done.metrics[f"validation_{name}"] for name in wanted] == [1, 0, 0]
+    assert run("rm", records, options={"held_out_share": 0.1}).counts["held_out_labelers"] == 1
+    with pytest.raises(Refused, match="'x'; its labelers are Contrary, script"):
+        run("rm", records, options={"held_out_labelers": "x"})
+    with pytest.raises(Refused, match="Every labeler"):
+        run("rm", options={"held_out_share": 0.5})
 
 
 def test_the_new_head_has_the_papers_spread(tmp_path):

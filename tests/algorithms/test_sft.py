@@ -6,8 +6,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from rankloop.errors import Refused
 from rankloop.ml.loading import Source
 from rankloop.ml.packing import Group
+from rankloop.ml.passes import Passes
 from tests import tiny
-from training.algorithms.sft import likelihood_losses, targets
+from training.algorithms.pretraining import likelihood_losses
+from training.algorithms.sft import targets
 
 
 def test_the_loss_is_the_mean_over_response_tokens_however_the_step_is_cut(tiny_model):
@@ -18,7 +20,7 @@ def test_the_loss_is_the_mean_over_response_tokens_however_the_step_is_cut(tiny_
     stock(ids, labels=labels).loss.backward()
     for tokens, micro_batches in ((1000, 1), (1, 2)):
         model = Source(tiny_model).policy()
-        assert len([loss.backward() for loss in likelihood_losses(model, groups, tokens)]) == micro_batches
+        assert len([loss.backward() for loss in likelihood_losses(model, groups, Passes(tokens))]) == micro_batches
         for ours, theirs in zip(model.parameters(), stock.parameters(), strict=True):
             torch.testing.assert_close(ours.grad, theirs.grad, atol=1e-6, rtol=1e-4)
 
@@ -79,3 +81,22 @@ def test_what_is_too_long_is_counted_or_refused(run):
     assert run("sft", records, options={"max_length": 100, "validations": 0}).counts["too_long"] == 1
     with pytest.raises(Refused, match="raise max_length"):
         run("sft", options={"max_length": 8})
+
+
+def test_earlier_turns_are_learned_when_asked_for(run):
+    earlier = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
+    records = [r | {"prompt": earlier + r["prompt"], "demonstrations": [{"text": "Yes."}]} for r in tiny.records()]
+
+    def greeting_loss(all_turns):
+        options = {"epochs": 10, "learning_rate": 1e-2, "validations": 0, "all_turns": all_turns}
+        source = Source(run("sft", records, options=options).path)
+        return sum(likelihood_losses(source.policy(), [source.encoder.group(earlier[:1], ["Hello."], 99)], Passes(99)))
+
+    assert greeting_loss(True) < 2 < 4 < greeting_loss(False)
+
+
+def test_a_pretraining_mix_keeps_the_text_likely(run, pretrain_text):
+    options = {"epochs": 6, "ptx_length": 16, "max_new_tokens": 4}
+    plain, mixed = (run("sft", pretrain_text=pretrain_text, options=options | {"ptx_coef": coef}) for coef in (0, 1))
+    assert mixed.log[0]["train_grad_norm"] == pytest.approx(plain.log[0]["train_grad_norm"])
+    assert mixed.metrics["validation_pretraining_loss"] < plain.metrics["validation_pretraining_loss"] - 0.5

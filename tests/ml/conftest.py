@@ -1,13 +1,15 @@
 import pytest
 
-from rankloop.ml.attention import PACKED_TYPES
 from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
+from rankloop.ml.network import PACKED_TYPES
 from tests import tiny
 
 ARCHITECTURES = {kind: {"kind": kind} for kind in PACKED_TYPES} | {
     "mistral": {"kind": "mistral", "sliding_window": None},
     "sliding-window": {"kind": "mistral", "sliding_window": 4},
+    "some-layers-slide": {"kind": "qwen2", "use_sliding_window": True, "sliding_window": 4, "max_window_layers": 1},
+    "capped-logits": {"kind": "gemma2", "sliding_window": 4, "final_logit_softcapping": 2.0},
     "alibi": {"kind": "bloom"},
 }
 

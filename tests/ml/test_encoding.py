@@ -57,3 +57,14 @@ def test_the_oldest_turns_go_first_and_the_system_message_stays(encoder):
 
 def test_responses_that_differ_only_past_the_limit_are_left_out(encoder):
     assert encoder.group([user("q")], ["x" * 100 + "a", "x" * 100 + "b"], 64) is None
+
+
+@pytest.mark.parametrize("template", [tiny.CHATML, None])
+def test_all_turns_adds_the_replies_that_were_kept_and_nothing_of_the_users(template):
+    encoder = Encoder(tiny.tokenizer(template))
+    turns = ["old " * 50, "dropped", "first", "one", "second", "two", "last"]
+    messages = [{"role": ("user", "assistant")[i % 2], "content": text} for i, text in enumerate(turns)]
+    group = encoder.group(messages, ["three"], 150, all_turns=True)
+    assert [response for _, response in group.turns] == [encoder.response(x) for x in ("one", "two", "three")]
+    assert [prompt for prompt, _ in group.turns] == [encoder.prompt(messages[2:end]) for end in (3, 5, 7)]
+    assert len(encoder.group(messages, ["three"], 150).turns) == 1

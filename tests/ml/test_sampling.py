@@ -2,9 +2,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from rankloop.ml import cache
+from rankloop.ml import cache, kernels
 from rankloop.ml.device import Compute
+from rankloop.ml.packing import Group
 from rankloop.ml.sampling import Sampling, draw, sample
+from rankloop.ml.scoring import token_log_probabilities
 
 PROMPTS = [[5, 6, 7], list(range(10, 40)), [8], [9, 1, 9, 9]]
 
@@ -27,7 +29,7 @@ def test_a_sample_depends_on_its_seed_alone_while_rows_leave_and_join(architectu
         [sample(model, [prompt], [[seed]], sampling)[0][0].ids for seed in own]
         for prompt, own in zip(PROMPTS, seeds, strict=True)
     ]
-    monkeypatch.setitem(cache.MAX_ROWS, model.device.type, 5)
+    monkeypatch.setitem(cache.MAX_ROWS, model.device.type, 7)
     assert [[each.ids for each in group] for group in sample(model, PROMPTS, seeds, sampling)] == alone
     assert len({len(ids) for group in alone for ids in group}) > 3
 
@@ -35,13 +37,18 @@ def test_a_sample_depends_on_its_seed_alone_while_rows_leave_and_join(architectu
 def test_settings_saved_with_a_checkpoint_do_not_narrow_sampling(architecture):
     model = architecture.policy()
     model.generation_config.update(do_sample=True, top_k=1, suppress_tokens=[7])
-
-    def uniform_over_100(_module, _inputs, logits):
-        return torch.zeros_like(logits).index_fill(-1, torch.arange(100, logits.shape[-1]), -torch.inf)
-
-    model.lm_head.register_forward_hook(uniform_over_100)
+    model.lm_head = torch.nn.Linear(32, 100, bias=False)
+    torch.nn.init.zeros_(model.lm_head.weight)
     [samples] = sample(model, [[5]], [range(32)], Sampling(frozenset(), 50))
     assert {token for each in samples for token in each.ids} == set(range(100))
+
+
+def test_a_sample_keeps_the_log_probabilities_that_a_full_pass_gives(architecture, monkeypatch):
+    monkeypatch.setattr(kernels, "WORDS_AT_ONCE", 50)
+    model = Compute.choose("fp32").place(architecture.policy())
+    groups = sample(model, PROMPTS, [[0, 1, 2], [3], [4, 5], [6]], Sampling(frozenset(range(20)), 9, 0.7), tokens=4)
+    expected = token_log_probabilities(model, [Group(own[0].prompt, [s.ids for s in own]) for own in groups], 0.7)
+    assert [x for own in groups for s in own for x in s.log_probs] == pytest.approx(expected.tolist(), abs=1e-4)
 
 
 def test_a_stop_token_in_the_prompt_does_not_finish_the_response(policy):
@@ -55,5 +62,5 @@ def test_a_stop_token_in_the_prompt_does_not_finish_the_response(policy):
 )
 def test_tokens_are_drawn_in_proportion(temperature, top_p, shares):
     logits = torch.tensor([0.1, 0, 0.6, 0.3]).log().expand(1000, 4)
-    tokens = draw(logits, torch.arange(1000) / 1000, temperature, top_p)
+    tokens, _ = draw(logits, torch.arange(1000) / 1000, temperature, top_p)
     assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.002)

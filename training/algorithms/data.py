@@ -4,17 +4,19 @@ import json
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from rankloop.errors import Refused
-from rankloop.ml.device import Compute, micro_batch_tokens
+from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
-from rankloop.ml.options import LoopOptions
+from rankloop.ml.passes import Passes
 
 T = TypeVar("T")
 Record = dict[str, Any]  # one line of the native format
+
+SHOWN = 4  # prompts whose outputs a validation shows, where it has no others
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Inputs:
     snapshot: Path
     model: Source
     compute: Compute
+    passes: Passes
     reward_model: Source | None = None
     pretrain_text: Path | None = None
 
@@ -29,8 +32,12 @@ class Inputs:
         with self.snapshot.open("rb") as lines:
             yield from (record for record in map(json.loads, lines) if record["split"] == split)
 
-    def tokens(self, options: LoopOptions) -> int:
-        return options.micro_batch_tokens or micro_batch_tokens(self.compute.device)
+    @cached_property
+    def same_tokens(self) -> bool:
+        return self.reward_model is not None and self.reward_model.reads_like(self.model)
+
+    def frozen(self, model: Any) -> Any:
+        return self.compute.place(model).requires_grad_(False)
 
 
 def require(count: int, too_long: int, what: str) -> None:

@@ -1,33 +1,66 @@
-"""The pretraining text that PPO-ptx mixes in, cut into blocks that are read in a shuffled cycle."""
+"""The pretraining text that a run mixes in, cut into blocks that are read in a shuffled cycle."""
 
 from array import array
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from torch import Tensor
 
 from rankloop.errors import Refused
-from rankloop.ml.encoding import Encoder
+from rankloop.ml.loop import Metrics
 from rankloop.ml.packing import Group
-from training.algorithms.data import cycled
+from rankloop.ml.passes import Passes
+from rankloop.ml.scoring import token_log_probabilities
+from training.algorithms.config import MixOptions
+from training.algorithms.data import Inputs, cycled
 
 HELD_OUT_BLOCKS = 16
 READ_CHARACTERS = 2**16
 
 
+def likelihood_losses(model: Any, groups: Sequence[Group], passes: Passes) -> Iterator[Tensor]:
+    """Micro-batch losses that add up to the mean over all response tokens, however the groups are cut."""
+    total = sum(group.response_tokens for group in groups)
+    for run in passes.cut(groups):
+        yield -token_log_probabilities(model, groups[run]).sum() / total
+
+
 class Pretraining:
-    def __init__(self, path: Path, encoder: Encoder, length: int, blocks: int, seed: int) -> None:
-        """Reads at most ten times the `blocks` that the run will use. The last few are held out for validation."""
-        self.ids, self.length, self.seed = array("l"), length, seed
-        with path.open(encoding="utf-8") as file:
-            while len(self.ids) < 10 * (blocks + HELD_OUT_BLOCKS) * length and (text := file.read(READ_CHARACTERS)):
-                self.ids.extend(encoder.text(text + file.readline(READ_CHARACTERS)))
-        if len(self.ids) < 2:
-            raise Refused("The pretraining text is empty.")
-        count = max(1, len(self.ids) // length)
-        self.size = count - min(HELD_OUT_BLOCKS, count // 10)
+    """Without a text, it adds nothing to a step or a validation."""
+
+    def __init__(self, inputs: Inputs, options: MixOptions, model: Any, steps: int) -> None:
+        """Reads at most ten times what the run will use. The last few blocks are held out for validation."""
+        self.options, self.model, self.passes = options, model, inputs.passes
+        self.ids, self.length = array("l"), inputs.model.max_length(options.ptx_length)
+        self.size = count = 0
+        if inputs.pretrain_text:
+            most = 10 * (steps * options.batch_size + HELD_OUT_BLOCKS) * self.length
+            with inputs.pretrain_text.open(encoding="utf-8") as file:
+                while len(self.ids) < most and (text := file.read(READ_CHARACTERS)):
+                    self.ids.extend(inputs.model.encoder.text(text + file.readline(READ_CHARACTERS)))
+            if len(self.ids) < 2:
+                raise Refused("The pretraining text is empty.")
+            count = max(1, len(self.ids) // self.length)
+            self.size = count - min(HELD_OUT_BLOCKS, count // 10)
         self.held_out = [self._block(i) for i in range(self.size, count)]
 
     def _block(self, index: int) -> Group:
         first, *rest = self.ids[index * self.length : (index + 1) * self.length]
         return Group([first], [rest])
 
-    def batch(self, step: int, size: int) -> list[Group]:
-        return [self._block(i) for i in cycled(self.size, step * size, size, self.seed)]
+    def _losses(self, step: int, log: Metrics) -> Iterator[Tensor]:
+        size = self.options.batch_size
+        blocks = [self._block(i) for i in cycled(self.size, step * size, size, self.options.seed)]
+        for loss in likelihood_losses(self.model, blocks, self.passes):
+            log["pretraining_loss"] += loss.item()
+            yield self.options.ptx_coef * loss
+
+    def terms(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
+        return {"ptx": self._losses(step, log)} if self.size and self.options.ptx_coef else {}
+
+    def validate(self) -> Metrics:
+        if not self.held_out:
+            return {}
+        return {
+            "pretraining_loss": -self.passes.measure(token_log_probabilities, self.model, self.held_out).mean().item()
+        }

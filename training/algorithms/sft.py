@@ -1,26 +1,17 @@
 """Supervised fine-tuning: cross-entropy on response tokens and their stop token."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
 from rankloop.ml.loop import Metrics, Objective, Validation
-from rankloop.ml.packing import Group, runs
-from rankloop.ml.sampling import Sampling
-from rankloop.ml.scoring import measure, token_log_probabilities
-from rankloop.ml.weights import Trainable
-from training.algorithms import answers
+from rankloop.ml.packing import Group
+from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms.config import SFTOptions
 from training.algorithms.data import Inputs, Record, epoch_batch, require, steps_per_epoch
-
-
-def likelihood_losses(model: Any, groups: Sequence[Group], tokens: int) -> Iterator[Tensor]:
-    """Micro-batch losses that add up to the mean over all response tokens, however the groups are cut."""
-    total = sum(group.response_tokens for group in groups)
-    for run in runs(groups, tokens):
-        yield -token_log_probabilities(model, groups[run]).sum() / total
+from training.algorithms.policy import Policy
+from training.algorithms.pretraining import Pretraining, likelihood_losses
 
 
 def targets(record: Record, top_ranked: bool) -> list[str]:
@@ -36,9 +27,9 @@ def targets(record: Record, top_ranked: bool) -> list[str]:
 
 class SFT(Objective):
     def __init__(self, inputs: Inputs, options: SFTOptions) -> None:
-        self.source, self.options, self.tokens = inputs.model, options, inputs.tokens(options)
-        self.train, too_long = self._groups(inputs, "train")
-        self.validation, validation_too_long = self._groups(inputs, "validation")
+        self.inputs, self.options, self.passes = inputs, options, inputs.passes
+        self.train, too_long = self._groups("train")
+        self.validation, validation_too_long = self._groups("validation")
         require(len(self.train), too_long, "demonstrations")
         self.counts = {
             "train": len(self.train),
@@ -46,41 +37,34 @@ class SFT(Objective):
             "too_long": too_long + validation_too_long,
         }
         self.steps = options.epochs * steps_per_epoch(len(self.train), options.batch_size)
-        self.policy = Trainable(self.source.policy, inputs.compute, options.lora_rank)
+        self.largest = max(group.size for group in self.train)
+        self.policy = Policy(inputs, options)
         self.trainables = {"policy": self.policy}
-
-        limits = options.max_length, options.max_new_tokens
-        held_out, _ = answers.queued_prompts(inputs, "validation", *limits)
+        self.pretraining = Pretraining(inputs, options, self.policy.model, self.steps)
         # Validation loss worsens while preference still improves, so a reward model is the better judge.
-        self.judge = answers.Judge(inputs, self.tokens) if inputs.reward_model and held_out else None
-        self.keep_best = "reward"
-        prompts = held_out or answers.queued_prompts(inputs, "train", *limits)[0]
-        self.prompts = answers.choose(prompts, options.sample_prompts if self.judge else answers.SHOWN, options.seed)
+        self.keep_best = "reward" if self.policy.judge and self.policy.held_out else None
 
-    def _groups(self, inputs: Inputs, split: str) -> tuple[list[Group], int]:
-        length = self.source.max_length(self.options.max_length)
+    def _groups(self, split: str) -> tuple[list[Group], int]:
+        source, options = self.inputs.model, self.options
         groups = [
-            self.source.encoder.group(record["prompt"], texts, length)
-            for record in inputs.records(split)
-            if (texts := targets(record, self.options.top_ranked))
+            source.encoder.group(record["prompt"], texts, source.max_length(options.max_length), options.all_turns)
+            for record in self.inputs.records(split)
+            if (texts := targets(record, options.top_ranked))
         ]
         return [group for group in groups if group], groups.count(None)
 
     def losses(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
         groups = epoch_batch(self.train, step, self.options.batch_size, self.options.seed)
         log["prompts"] = len(groups)
-        return {"train": likelihood_losses(self.policy.model, groups, self.tokens)}
+        return {"train": likelihood_losses(self.policy.model, groups, self.passes), **self.pretraining.terms(step, log)}
 
     def validate(self) -> Validation:
-        model, encoder, metrics = self.policy.model, self.source.encoder, {}
+        metrics = {}
         if self.validation:
-            metrics["loss"] = -measure(token_log_probabilities, model, self.validation, self.tokens).mean().item()
-        sampling = Sampling(encoder.stops, self.options.max_new_tokens, temperature=0.7)
-        samples = answers.answer(model, self.prompts, sampling, self.options.seed)
-        scores = self.judge(samples) if self.judge else None
-        if scores is not None:
-            metrics["reward"] = scores.mean().item()
-        return Validation(metrics, answers.shown(self.prompts, samples, encoder.decode, scores))
+            log_probs = self.passes.measure(token_log_probabilities, self.policy.model, self.validation)
+            metrics["loss"] = -log_probs.mean().item()
+        answers = self.policy.validate()
+        return Validation(metrics | answers.metrics | self.pretraining.validate(), answers.samples)
 
     def export(self, folder: Path) -> None:
-        self.source.save_policy(self.policy.export(), folder)
+        self.policy.save(folder)

@@ -1,0 +1,59 @@
+"""A model's kind and size, from its config.json alone. No torch here: the web process reads these."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+def is_reward(config: dict[str, Any]) -> bool:
+    return any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or [])
+
+
+def is_decoder(config: dict[str, Any]) -> bool:
+    """False for the BERT and T5 families."""
+    encoder = "bert" in config.get("model_type", "") or any("MaskedLM" in x for x in config.get("architectures") or [])
+    return not config.get("is_encoder_decoder") and (not encoder or bool(config.get("is_decoder")))
+
+
+@dataclass(frozen=True)
+class Shape:
+    width: int
+    layers: int
+    query_width: int
+    key_width: int
+    inner: int  # the feed-forward layer's width, times the number of its matrices
+    words: int
+    tied: bool
+
+    @classmethod
+    def of(cls, config: dict[str, Any]) -> "Shape | None":
+        """None if the config names its sizes in a way that is not known here."""
+
+        def size(*names: str) -> int:
+            return next((config[name] for name in names if isinstance(config.get(name), int)), 0)
+
+        width, layers = size("hidden_size", "n_embd"), size("num_hidden_layers", "n_layer")
+        heads, words = size("num_attention_heads", "n_head"), size("vocab_size")
+        if not (width and layers and heads and words):
+            return None
+        head = size("head_dim") or width // heads
+        gated = "rms_norm_eps" in config
+        inner = (size("intermediate_size", "n_inner", "ffn_dim") or 4 * width) * (3 if gated else 2)
+        tied = config.get("tie_word_embeddings", True)
+        return cls(width, layers, head * heads, head * (size("num_key_value_heads") or heads), inner, words, tied)
+
+    @property
+    def body(self) -> int:
+        """The weights that every token is multiplied by."""
+        return self.layers * self.width * (2 * self.query_width + 2 * self.key_width + self.inner)
+
+    @property
+    def head(self) -> int:
+        return self.words * self.width
+
+    @property
+    def weights(self) -> int:
+        return self.body + self.head * (1 if self.tied else 2)
+
+    def flops(self, tokens: float, predicted: float = 0) -> float:
+        """Of the weights' products in one forward pass."""
+        return 2 * (tokens * self.body + predicted * self.head)

@@ -1,0 +1,31 @@
+"""Describes the device that runs would use: `python -m training.algorithms.machine PRECISION DEVICE` prints JSON."""
+
+import json
+import sys
+import time
+from dataclasses import asdict
+
+import torch
+
+from rankloop.ml.device import Compute, memory, micro_batch_tokens
+from training.algorithms.cost import Machine
+
+
+def peak(compute: Compute, seconds: float = 0.2) -> float:
+    """The fastest of some large matrix products."""
+    size = 1024 if compute.device.type == "cpu" else 4096
+    matrix, times = torch.rand(size, size, generator=torch.Generator()).to(compute.device, compute.dtype), [0.0]
+    while len(times) < 3 or sum(times) < seconds:
+        began = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        times.append(time.perf_counter() - began)
+    return 2 * size**3 / min(times[1:])
+
+
+def describe(compute: Compute) -> Machine:
+    device = compute.device
+    return Machine(device.type, compute.precision, memory(device), micro_batch_tokens(device), peak(compute))
+
+
+if __name__ == "__main__":
+    print(json.dumps(asdict(describe(Compute.choose(*sys.argv[1:])))))
