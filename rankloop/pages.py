@@ -41,12 +41,17 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
 class OptionsForm(forms.Form):
     """One field per setting. A field left empty keeps the default, which it shows as its placeholder."""
 
-    def __init__(self, options: type[Options], data: Any) -> None:
-        super().__init__(data, prefix="set")
+    def __init__(self, options: type[Options], data: Any, start: dict[str, Any] | None = None) -> None:
+        """Those of the values in `start` that are not the default are filled in."""
+        defaults = options().as_dict()
+        changed = {name: value for name, value in (start or {}).items() if value != defaults.get(name, value)}
+        typed = {name: str(value).lower() if isinstance(value, bool) else value for name, value in changed.items()}
+        super().__init__(data, prefix="set", initial=typed)
         for field in options.described():
             default = field.default
             choices = ("true", "false") if field.type is bool else field.metadata["choices"]
-            widget: forms.Widget = forms.TextInput({"placeholder": str(default), "inputmode": "decimal"})
+            mode = "text" if field.type is str else "decimal"
+            widget: forms.Widget = forms.TextInput({"placeholder": str(default), "inputmode": mode})
             if choices:
                 widget = forms.Select(choices=[("", f"{str(default).lower()} (default)"), *((c, c) for c in choices)])
             self.fields[field.name] = forms.CharField(

@@ -1,4 +1,4 @@
-"""The suite has a home of its own, and never touches the database or the broker of the environment it runs in.
+"""The suite has a home of its own, and never touches the Hub, or the database or broker of its environment.
 
 It uses SQLite and the in-memory broker, or the servers at TEST_DATABASE_URL and TEST_REDIS_URL.
 """
@@ -15,6 +15,7 @@ os.environ.update(
     RANKLOOP_URL="",
     DATABASE_URL=os.environ.get("TEST_DATABASE_URL", ""),
     REDIS_URL=os.environ.get("TEST_REDIS_URL", ""),
+    HF_HUB_OFFLINE="1",
     DJANGO_ALLOW_ASYNC_UNSAFE="1",  # Playwright keeps an event loop in the tests' thread
 )
 

@@ -1,6 +1,8 @@
+from dataclasses import asdict
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import StreamingHttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema
 from rest_framework import generics, serializers
@@ -11,6 +13,7 @@ from rest_framework.response import Response
 from labeling.access import model_scopes
 from labeling.api.base import ProjectView
 from rankloop.accounts.models import Role
+from rankloop.catalog import download
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Checkpoint
 from rankloop.errors import Refused
@@ -54,8 +57,17 @@ class RunView(ProjectView):
     queryset = Run.objects.select_related("job", "checkpoint", "snapshot")
 
 
+def _request(view: ProjectView) -> launching.Request:
+    given = view.given()
+    if pk := given["pretrain_text"]:
+        given["pretrain_text"] = PretrainText.objects.filter(project=view.project, pk=pk).first()
+        if not given["pretrain_text"]:
+            raise Refused("pretrain_text is not the id of one of this project's texts.")
+    return launching.Request(**given)
+
+
 class Runs(RunView, generics.ListAPIView):
-    """SFT, reward-model and PPO-ptx runs."""
+    """Training runs."""
 
     roles = {"GET": Role.RESEARCHER, "POST": Role.ADMIN}
 
@@ -64,13 +76,40 @@ class Runs(RunView, generics.ListAPIView):
 
     @extend_schema(responses={202: RunSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        given = self.given()
-        if pk := given["pretrain_text"]:
-            given["pretrain_text"] = PretrainText.objects.filter(project=self.project, pk=pk).first()
-            if not given["pretrain_text"]:
-                raise Refused("pretrain_text is not the id of one of this project's texts.")
-        run = launching.launch(self.project, launching.Request(**given), model_scopes(request.user))
+        run = launching.launch(self.project, _request(self), model_scopes(request.user))
         return Response(run.as_json(), status=202)
+
+
+class ForecastSerializer(serializers.Serializer):
+    learns_from = serializers.CharField()
+    train = serializers.IntegerField()
+    validation = serializers.IntegerField()
+    steps = serializers.IntegerField(allow_null=True)
+    memory = serializers.IntegerField(allow_null=True, help_text="Bytes.")
+    seconds = serializers.IntegerField(allow_null=True)
+    machine = serializers.DictField(allow_null=True)
+
+
+class Forecasts(ProjectView):
+    """The data that a launch would have and about what it would take, or why it cannot work. Nothing is stored."""
+
+    roles = {"POST": Role.ADMIN}
+    serializer_class = Launch
+
+    @extend_schema(responses=ForecastSerializer)
+    def post(self, request: Request, slug: str) -> Response:
+        [found] = launching.preview(self.project, [_request(self)], model_scopes(request.user))
+        return Response(ForecastSerializer(asdict(found)).data)
+
+
+class RunCheckpoint(RunView):
+    """The run's model as a zip file, with its model card and lineage."""
+
+    roles = {"GET": Role.ADMIN}
+
+    @extend_schema(responses={(200, "application/zip"): bytes})
+    def get(self, request: Request, slug: str, pk: int) -> StreamingHttpResponse:
+        return download.response(self.get_object().checkpoint)
 
 
 class RunDetail(RunView):
@@ -93,7 +132,7 @@ class TextSerializer(serializers.ModelSerializer):
 
 
 class Texts(ProjectView, generics.ListAPIView):
-    """Plain text for PPO-ptx."""
+    """Plain text to mix into SFT, PPO or RLOO."""
 
     roles = {"GET": Role.ADMIN, "POST": Role.ADMIN}
     parser_classes = [MultiPartParser]
@@ -127,6 +166,8 @@ class Models(ProjectView, generics.ListAPIView):
 urlpatterns = [
     path("projects/<slug:slug>/runs/", Runs.as_view()),
     path("projects/<slug:slug>/runs/<int:pk>/", RunDetail.as_view()),
+    path("projects/<slug:slug>/runs/<int:pk>/checkpoint/", RunCheckpoint.as_view()),
+    path("projects/<slug:slug>/forecast/", Forecasts.as_view()),
     path("projects/<slug:slug>/pretraining-texts/", Texts.as_view()),
     path("projects/<slug:slug>/models/", Models.as_view()),
 ]

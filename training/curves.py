@@ -1,4 +1,4 @@
-"""A run's measurements as the charts of its page."""
+"""The measurements of one run, or of several, as charts."""
 
 from typing import Any
 
@@ -41,27 +41,47 @@ CHARTS = [
         "A rise means that the policy forgets; ptx_coef holds it down.",
         {"pretraining_loss": "training", "validation_pretraining_loss": "held out"},
     ),
+    (
+        "Unfinished",
+        "The share of responses that ran to the length limit. If it stays high, raise max_new_tokens.",
+        {"unfinished": "rollouts", "validation_unfinished": "validation"},
+    ),
+    ("KL coefficient", "With kl_target it rises while the KL is above the target.", {"kl_coef": "rollouts"}),
+    (
+        "Clipped",
+        "The share of tokens whose ratio was clipped. Above 0.2, lower the learning rate.",
+        {"clipped": "training"},
+    ),
     ("Value loss", "How badly the value model predicts the return. It should fall.", {"value_loss": "training"}),
     (
         "Gradient norm",
-        "Before clipping. For PPO-ptx, neither term should dwarf the other.",
+        "Before clipping. With pretraining text, neither term should dwarf the other.",
         {"train_grad_norm": "training", "policy_grad_norm": "policy", "ptx_grad_norm": "pretraining"},
     ),
 ]
 
 
-def charts(run: Run) -> list[dict[str, Any]]:
+def _by_step(run: Run) -> dict[int, dict[str, float]]:
     """A long run is thinned to every nth step; validations are always shown."""
     stride = (run.points.aggregate(last=Max("step"))["last"] or 0) // MAX_POINTS + 1
     points = run.points.alias(rest=Mod("step", stride)).filter(Q(rest=0) | Q(samples__isnull=False))
     by_step: dict[int, dict[str, float]] = {}
     for step, values in points.order_by("step").values_list("step", "values"):
         by_step.setdefault(step, {}).update(values)
-    found = []
+    return by_step
+
+
+def charts(runs: list[Run]) -> list[dict[str, Any]]:
+    """One run's lines differ in colour. With several, each run has a colour and each metric a kind of line."""
+    measured = [_by_step(run) for run in runs]
+    steps, found = sorted({step for own in measured for step in own}), []
     for title, reading, metrics in CHARTS:
-        series = [
-            {"label": label, "values": [v.get(name) for v in by_step.values()]} for name, label in metrics.items()
-        ]
-        if series := [each for each in series if any(value is not None for value in each["values"])]:
-            found.append({"title": title, "reading": reading, "data": {"x": list(by_step), "series": series}})
+        series = []
+        for number, (run, own) in enumerate(zip(runs, measured, strict=True)):
+            for kind, (name, label) in enumerate(metrics.items()):
+                values = [own.get(step, {}).get(name) for step in steps]
+                overlaid = {"label": f"{run.name}, {label}", "colour": number, "dash": kind} if len(runs) > 1 else {}
+                series += [{"label": label, "values": values} | overlaid] * any(x is not None for x in values)
+        if series:
+            found.append({"title": title, "reading": reading, "data": {"x": steps, "series": series}})
     return found

@@ -5,11 +5,15 @@ from django import forms
 from labeling.models import Project
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
-from rankloop.jobs.models import STOPPED
 from training import launching, texts
+from training.algorithms.config import METHODS
 from training.models import PretrainText, Run
 
-ALL = "all"  # the three methods, one after another
+ALL = "all"  # SFT, reward model and PPO, one after another
+REWARD_HELP = {
+    "sft": "With one, the run keeps the validated checkpoint that scores best.",
+    "dpo": "DPO does not learn from it; it only scores the sample outputs.",
+}
 
 
 class LaunchForm(forms.Form):
@@ -19,53 +23,62 @@ class LaunchForm(forms.Form):
         widget=forms.TextInput({"list": "models", "autocomplete": "off"}),
         help_text="A name from the catalog, or a Hugging Face id.",
     )
-    reward_model = forms.ChoiceField()
+    reward_model = forms.CharField(
+        widget=forms.TextInput({"list": "rewards", "autocomplete": "off"}),
+        help_text="One from the catalog, or a Hugging Face id. It may have another tokenizer.",
+    )
     pretrain_text: Any = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
     upload = forms.FileField(
-        label="Or upload one", required=False, help_text="Plain text. Without any, it is plain PPO."
+        label="Or upload one", required=False, help_text="Plain text, mixed in so that the model forgets less."
     )
     snapshot = forms.ChoiceField(label="Data", required=False)
     preset = forms.ChoiceField(choices=launching.PRESETS, initial="quick", widget=forms.RadioSelect)
 
-    def __init__(self, data: Any, files: Any, project: Project, method: str, scopes: list[str]) -> None:
-        usable = list(catalog.visible(scopes).exclude(job__state__in=STOPPED))
+    def __init__(
+        self, data: Any, files: Any, project: Project, method: str, scopes: list[str], like: Run | None = None
+    ) -> None:
+        usable, own = list(catalog.usable(scopes)), METHODS.get(method)
         self.project, self.method = project, method
         self.models = [c.name for c in usable if c.kind == Kind.POLICY] + [catalog.DEFAULT_MODEL]
-        rewards = [(c.name, c.name) for c in usable if c.kind == Kind.REWARD]
+        self.rewards = [c.name for c in usable if c.kind == Kind.REWARD]
         own_texts = PretrainText.objects.filter(project=project).order_by("-id")
         # SFT starts from a model that was not trained here; the others from the newest SFT model.
         sft = Run.objects.filter(project=project, method="sft", checkpoint__in=usable).order_by("id").last()
         untrained = [c.name for c in usable if c.kind == Kind.POLICY and not c.job_id] + [catalog.DEFAULT_MODEL]
         initial = {
             "name": _free_name(project.slug if method == ALL else f"{project.slug}-{method}"),
-            "model": sft.name if sft and method in ("rm", "ppo") else untrained[0],
-            "pretrain_text": own_texts.first(),
+            "model": sft.name if sft and method not in ("sft", ALL) else untrained[0],
+            "reward_model": next(iter(self.rewards), "") if own and own.reward_model == "required" else "",
+            "pretrain_text": None if method == "sft" else own_texts.first(),
         }
+        if like:
+            initial |= {name: getattr(like, name) for name in ("model", "reward_model", "pretrain_text")}
+            initial |= {"snapshot": like.snapshot.name, "preset": "standard"}
         super().__init__(data, files, initial=initial)
         fields: dict[str, Any] = self.fields
         names = project.snapshots.filter(discarded=False, holds_erased=False).exclude(sha256="").order_by("-id")
         fields["snapshot"].choices = [("", "Today's, in a new snapshot"), *names.values_list("name", "name")]
         fields["pretrain_text"].queryset = own_texts
         fields["pretrain_text"].label_from_instance = lambda text: text.name
-        fields["reward_model"].choices = rewards or [("", "None yet: train one first")]
-        if method == "sft":
-            fields["reward_model"].choices, fields["reward_model"].required = [("", "None"), *rewards], False
-            fields["reward_model"].help_text = "With one, the run keeps the validated checkpoint that scores best."
-        if method == ALL:
+        fields["reward_model"].required = False  # the launch says what to do about a missing one
+        if method in REWARD_HELP:
+            fields["reward_model"].help_text = f"Optional. {REWARD_HELP[method]}"
+        if not own:
             fields["name"].help_text = "The three checkpoints get this name with -sft, -rm and -ppo."
-        if method in ("rm", ALL):
+        if not own or own.reward_model == "none":
             del fields["reward_model"]
-        if method in ("sft", "rm"):
+        if own and not own.takes_text:
             del fields["pretrain_text"], fields["upload"]
 
-    def request(self, settings: dict[str, object]) -> launching.Request:
+    def requests(self, settings: dict[str, object]) -> list[launching.Request]:
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
         reward_model = given.get("reward_model", "")
-        return launching.Request(
+        request = launching.Request(
             self.method, given["name"], given["model"], reward_model, text, given["preset"], settings, given["snapshot"]
         )
+        return launching.chain(request) if self.method == ALL else [request]
 
 
 def _free_name(stem: str) -> str:

@@ -1,23 +1,32 @@
 """A run as a job: supervise the training process, store what it measures, publish its checkpoint."""
 
-import json
+import shutil
 from typing import Any
 
 from django.db.models import Q
 
 from rankloop import files
+from rankloop.errors import Refused
 from rankloop.jobs.attempt import Attempt
 from rankloop.text.clean import clean
+from training import lineage
 from training.models import Run
-
-FORMAT_VERSION = 1
 
 
 def run(attempt: Attempt) -> Any:
     run = Run.objects.select_related("checkpoint", "snapshot", "pretrain_text").get(job=attempt.job)
-    if run.checkpoint.ready:  # an earlier attempt died just after its last write
-        return run.result
+    if not run.checkpoint.ready:  # else an earlier attempt died just after its last write
+        _train(run, attempt)
+    assert run.result
+    if stopped := run.result.get("stopped"):
+        # It fails, so that no run waiting for it goes on unasked; but there is nothing to resume.
+        for folder in attempt.leftovers:
+            shutil.rmtree(folder, ignore_errors=True)
+        raise Refused(f"{stopped} The weights of step {run.result['metrics']['kept_step']} are kept as {run.name}.")
+    return run.result
 
+
+def _train(run: Run, attempt: Attempt) -> None:
     with attempt.transaction():
         run.checkpoint.snapshot = run.snapshot.sha256
         run.checkpoint.save(update_fields=["snapshot"])
@@ -48,13 +57,10 @@ def run(attempt: Attempt) -> Any:
     }
     run.result = attempt.supervise("training.algorithms.train:train", spec, receive)
     model = attempt.folder / "model"
-    lineage = {key: value for key, value in run.as_json().items() if key not in ("id", "job", "state", "error")}
-    lineage |= {"format_version": FORMAT_VERSION, "pretrain_text": run.pretrain_text and run.pretrain_text.sha256}
-    (model / "rankloop.json").write_text(json.dumps(lineage, indent=2) + "\n")
+    lineage.write(run, model)
     files.sync(model)  # the slow part, kept out of the transaction
     with attempt.transaction():
         files.publish(model, run.checkpoint.path)
         run.checkpoint.ready = True
         run.checkpoint.save(update_fields=["ready"])
         run.save(update_fields=["result"])
-    return run.result

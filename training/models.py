@@ -11,10 +11,11 @@ from labeling.signals import erasing
 from rankloop.catalog.models import Checkpoint
 from rankloop.jobs.models import Job
 from training.algorithms.config import METHODS
+from training.figures import Figure, of_result
 
 
 class PretrainText(models.Model):
-    """A file of plain text for PPO-ptx, stored as UTF-8 under its hash."""
+    """A file of plain text to mix into training, stored as UTF-8 under its hash."""
 
     project = models.ForeignKey(Project, models.CASCADE, related_name="+")
     name = models.TextField()
@@ -51,6 +52,10 @@ class Run(models.Model):
     def title(self) -> str:
         return "PPO" if self.method == "ppo" and not self.pretrain_text_id else METHODS[self.method].title
 
+    @property
+    def figures(self) -> list[Figure]:
+        return of_result(self.result) if self.result else []
+
     def warnings(self) -> list[str]:
         notes = []
         if self.counts.get("validation") == 0:
@@ -59,6 +64,8 @@ class Run(models.Model):
             notes.append(
                 f"{too_long:,} prompts were left out: too long for max_length, or refused by the chat template."
             )
+        if self.counts.get("held_out_pairs") == 0:
+            notes.append("The held-out labelers ranked only prompts that were trained on, so they give no figure.")
         if self.method == "ppo" and not self.pretrain_text_id:
             notes.append("No pretraining text was given, so this is plain PPO.")
         return notes

@@ -1,15 +1,29 @@
-from django.http import Http404, HttpResponse
+from typing import Any
+
+from django.contrib import messages
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from labeling.access import ProjectRequest, model_scopes, requires
 from rankloop.accounts.models import Role
+from rankloop.catalog import download as catalog_download
+from rankloop.errors import Refused
 from rankloop.pages import OptionsForm, posted, refusals_on
 from training import curves, launching
 from training.algorithms.config import METHODS
+from training.figures import figures
 from training.forms import ALL, LaunchForm
-from training.models import runs_of
+from training.models import Run, runs_of
 
 TITLES = {ALL: "All three", **{name: method.title for name, method in METHODS.items()}}
+SAMPLES_SHOWN = 16
+MOST_COMPARED = 6
+
+
+def _chosen(request: ProjectRequest, key: str) -> list[Run]:
+    ids = [each for each in request.GET.getlist(key) if each.isascii() and each.isdigit() and len(each) < 18]
+    return list(runs_of(request.project).filter(pk__in=ids).reverse())
 
 
 @requires(Role.RESEARCHER)
@@ -18,40 +32,83 @@ def runs(request: ProjectRequest) -> HttpResponse:
     return render(request, "training/runs.html", {"runs": found, "live": any(run.job.active for run in found)})
 
 
-@requires(Role.ADMIN)
-def launch(request: ProjectRequest, method: str) -> HttpResponse:
+def _forms(request: ProjectRequest, method: str) -> tuple[LaunchForm, OptionsForm | None]:
     if method not in TITLES:
         raise Http404
-    project, scopes = request.project, model_scopes(request.user)
-    form = LaunchForm(posted(request), request.FILES or None, project, method, scopes)
-    options = None if method == ALL else OptionsForm(METHODS[method].options, posted(request))
-    if form.is_valid() and (not options or options.is_valid()):
-        with refusals_on(form):
-            if options:
-                return redirect(
-                    "run", project.slug, launching.launch(project, form.request(options.given()), scopes).pk
-                )
-            launching.launch_all(project, form.request({}), scopes)
-            return redirect("runs", project.slug)
-    quick = METHODS[method].quick if options else {}
-    context = {"form": form, "options": options, "method": method, "titles": TITLES, "quick": quick}
+    like = next((run for run in _chosen(request, "clone") if run.method == method), None)
+    form = LaunchForm(posted(request), request.FILES or None, request.project, method, model_scopes(request.user), like)
+    return form, None if method == ALL else OptionsForm(
+        METHODS[method].options, posted(request), like.options if like else None
+    )
+
+
+def _requests(form: LaunchForm, options: OptionsForm | None) -> list[launching.Request]:
+    return (
+        form.requests(options.given() if options else {})
+        if form.is_valid() and (not options or options.is_valid())
+        else []
+    )
+
+
+@requires(Role.ADMIN)
+def launch(request: ProjectRequest, method: str) -> HttpResponse:
+    form, options = _forms(request, method)
+    with refusals_on(form):
+        if requests := _requests(form, options):
+            first, *others = launching.launch_all(request.project, requests, model_scopes(request.user))
+            return redirect("runs", request.project.slug) if others else redirect("run", request.project.slug, first.pk)
+    own = METHODS.get(method)
+    presets = {"quick": own.quick, "paper's": own.paper} if own else {}
+    context = {"form": form, "options": options, "method": method, "own": own, "titles": TITLES, "presets": presets}
     return render(request, "training/launch.html", context)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def forecast(request: ProjectRequest, method: str) -> HttpResponse:
+    """The part of the launch form that says what its present contents would take, or why they cannot work."""
+    try:
+        found = launching.preview(request.project, _requests(*_forms(request, method)), model_scopes(request.user))
+        context: dict[str, Any] = {"forecasts": found}
+    except Refused as error:
+        context = {"refusal": str(error)}
+    return render(request, "training/forecast.html", context)
 
 
 @requires(Role.RESEARCHER)
 def run(request: ProjectRequest, run: int) -> HttpResponse:
     found = get_object_or_404(runs_of(request.project), pk=run)
     validations = found.points.filter(samples__isnull=False).order_by("step")
-    first, last = validations.first(), validations.last()
-    kept = found.result["metrics"] if found.result else last.values if last else {}
-    context = {
-        "run": found,
-        "job": found.job,
-        "charts": curves.charts(found),
-        "figures": [(name.removeprefix("validation_"), v, kept.get(name)) for name, v in first.values.items()]
-        if first
-        else [],
-        "samples": list(zip(first.samples or [], last.samples or [], strict=False)) if first and last else [],
-        "last": last,
-    }
+    kept_step = found.result and found.result["metrics"].get("kept_step")
+    first, last = validations.first(), (validations.filter(step__lte=kept_step) if kept_step else validations).last()
+    context = {"run": found, "job": found.job, "charts": curves.charts([found]), "last": last, "figures": found.figures}
+    if first and last:
+        context["figures"] = found.figures if found.result else figures(first.values, last.values)
+        context["samples"] = list(zip(first.samples or [], last.samples or [], strict=False))[:SAMPLES_SHOWN]
     return render(request, "training/run.html", context)
+
+
+@requires(Role.RESEARCHER)
+def compare(request: ProjectRequest) -> HttpResponse:
+    found = _chosen(request, "run")
+    if not 2 <= len(found) <= MOST_COMPARED:
+        messages.error(request, f"Tick 2 to {MOST_COMPARED} runs to compare.")
+        return redirect("runs", request.project.slug)
+    facts = [
+        {"method": each.title, "from": each.model, "reward model": each.reward_model, "snapshot": each.snapshot.name}
+        | each.options
+        for each in found
+    ]
+    results = [{figure.title: figure.now for figure in each.figures} for each in found]
+
+    def rows(columns: list[dict[str, Any]]) -> dict[str, list[Any]]:
+        return {name: [each.get(name, "") for each in columns] for column in columns for name in column}
+
+    differences = {name: values for name, values in rows(facts).items() if len(set(values)) > 1}
+    context = {"runs": found, "charts": curves.charts(found), "rows": rows(results) | differences}
+    return render(request, "training/compare.html", context | {"live": any(each.job.active for each in found)})
+
+
+@requires(Role.ADMIN)
+def download(request: ProjectRequest, run: int) -> HttpResponseBase:
+    return catalog_download.response(get_object_or_404(runs_of(request.project), pk=run).checkpoint)

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from rankloop.catalog.models import Checkpoint, Kind
 from rankloop.errors import Refused
-from rankloop.jobs.models import Job
+from rankloop.jobs.models import STOPPED, Job
+from rankloop.ml.shape import is_reward
 from rankloop.text.clean import parse_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,6 +35,11 @@ def visible(scopes: Scopes) -> QuerySet[Checkpoint]:
     return everything if scopes is None else everything.filter(scope__in=["", *scopes])
 
 
+def usable(scopes: Scopes) -> QuerySet[Checkpoint]:
+    """Those that are there, or on their way."""
+    return visible(scopes).filter(Q(ready=True) | ~Q(job__state__in=STOPPED))
+
+
 def descendants(snapshots: Collection[str]) -> list[str]:
     """The names of the checkpoints that learned from these snapshots, or from such a checkpoint."""
     found: list[str] = []
@@ -43,11 +49,37 @@ def descendants(snapshots: Collection[str]) -> list[str]:
     return found
 
 
-def _folder_kind(folder: Path) -> Kind:
+def kind_of(config: dict[str, Any]) -> Kind:
+    return Kind.REWARD if is_reward(config) else Kind.POLICY
+
+
+def _folder_config(folder: Path) -> dict[str, Any]:
     if not (folder / "config.json").is_file():
         raise Refused(f"{folder} is not a model's folder: it has no config.json.")
-    architectures = parse_json((folder / "config.json").read_bytes()).get("architectures") or []
-    return Kind.REWARD if any(name.endswith("ForSequenceClassification") for name in architectures) else Kind.POLICY
+    return parse_json((folder / "config.json").read_bytes())
+
+
+def config(model: Model) -> dict[str, Any]:
+    """Its config.json or, until it is made, that of the model it starts from. Empty if the Hub cannot be reached."""
+    if model.job:
+        return config(resolve(Checkpoint.objects.get(job=model.job).parents[0], None))
+    if Path(model.location).is_absolute():
+        return _folder_config(Path(model.location))
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # slow to import
+
+    try:
+        cached = try_to_load_from_cache(model.location, "config.json")
+        path = cached if isinstance(cached, str) else hf_hub_download(model.location, "config.json")
+    except (errors.RepositoryNotFoundError, errors.RemoteEntryNotFoundError, errors.HFValidationError):
+        raise Refused(f"{model.name} is not in the catalog, and the Hub has no such model open to you.") from None
+    except OSError:  # a worker may have it in its cache
+        return {}
+    return parse_json(Path(path).read_bytes())
+
+
+def check_kind(name: str, found: str | None, wanted: Kind | None) -> None:
+    if wanted and found and found != wanted:
+        raise Refused(f"{name} is a {Kind(found).label}, and a {wanted.label} is needed here.")
 
 
 def resolve(name: str, scopes: Scopes, kind: Kind | None = None) -> Model:
@@ -60,14 +92,13 @@ def resolve(name: str, scopes: Scopes, kind: Kind | None = None) -> Model:
             raise Refused(f"The run that makes {name} did not finish; resume it first.")
         model, found = Model(checkpoint.name, str(checkpoint.path), waits_for), checkpoint.kind
     elif scopes is None and name and (folder := Path(name).expanduser().resolve()).is_dir():
-        model, found = Model(str(folder), str(folder)), _folder_kind(folder)
+        model, found = Model(str(folder), str(folder)), kind_of(_folder_config(folder))
     elif re.fullmatch(f"({NAME}/)?{NAME}", name) and ".." not in name:
         model = Model(name, name)
     else:
         or_folder = ", a folder" if scopes is None else ""
         raise Refused(f"{name!r} is not a name in the catalog{or_folder} or a Hugging Face model id.")
-    if kind and found and found != kind:
-        raise Refused(f"{name} is a {Kind(found).label}, and a {kind.label} is needed here.")
+    check_kind(name, found, kind)
     return model
 
 
@@ -84,4 +115,4 @@ def create(name: str, **fields: Any) -> Checkpoint:
 def add_folder(name: str, folder: Path) -> Checkpoint:
     """Offer a model that is already on the server in every project's forms."""
     folder = folder.expanduser().resolve()
-    return create(name, kind=_folder_kind(folder), folder=str(folder), ready=True)
+    return create(name, kind=kind_of(_folder_config(folder)), folder=str(folder), ready=True)

@@ -25,8 +25,10 @@ def test_no_page_has_a_serious_violation_or_overflows(cast, project, visit, viol
     cast.admin.rank()
     run = launching.launch(project, launching.Request("sft", "run", tiny_model), None)
     run.points.create(step=0, values={"validation_loss": 2}, samples=[{"prompt": "p", "response": "r", "score": 1}])
+    other = launching.launch(project, launching.Request("dpo", "other", "run"), None)
     page = visit(cast.admin, "rank/", viewport={"width": width, "height": 850}, color_scheme=scheme)
     details = [f"prompts/{project.prompts.first().pk}/", f"runs/{run.pk}/", f"jobs/{Job.objects.last().pk}/"]
+    details.append(f"runs/compare/?run={run.pk}&run={other.pk}")
     for path in [*PAGES.split(), *details]:
         assert page.goto(path).ok
         if path in ("rank/", "write/"):

@@ -1,5 +1,6 @@
 import json
 import re
+import zipfile
 
 from playwright.sync_api import expect
 
@@ -64,13 +65,27 @@ def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny
         if method == "PPO-ptx":
             page.get_by_label("Or upload one").set_input_files(tmp_path / "text.txt")
             settings(episodes=16, max_new_tokens=8)
+        expect(page.locator("#forecast")).to_contain_text(re.compile(r"\d+ / 3 (demonstrations|rankings|prompts)"))
         press("Launch")
     expect(page.locator(".heading")).to_contain_text("PPO-ptx from loop-sft-1, scored by loop-rm-1")
     succeeded()
     expect(page.get_by_role("img", name="KL by step").locator("canvas")).to_be_visible()
     expect(page.locator(".samples tbody tr")).to_have_count(3)
+    with page.expect_download() as download:
+        go("Download")
+    assert "loop-ppo-1/model.safetensors" in zipfile.ZipFile(download.value.path()).namelist()
 
-    go("Generate candidates with it")
+    go("Clone")
+    expect(page.get_by_label("episodes", exact=True)).to_have_value("16")
+    page.get_by_label("Reward model", exact=True).fill("tiny")
+    expect(page.locator("#forecast")).to_contain_text("tiny is a language model, and a reward model is needed")
+    go("Runs")
+    for name in ("loop-sft-1", "loop-ppo-1"):
+        page.get_by_label(f"Compare {name}").check()
+    press("Compare the ticked runs")
+    expect(page.get_by_role("img", name="Response length by step")).to_contain_text("loop-sft-1, validation")
+
+    go("loop-ppo-1", "Generate candidates with it")
     settings(limit=1, max_new_tokens=8)
     press("Generate")
     succeeded()

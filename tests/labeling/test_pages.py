@@ -24,6 +24,7 @@ PAGES = [
     "settings/guidelines/",
     "runs/new/all/",
     "runs/new/ppo/",
+    "runs/new/dpo/",
 ]
 PUBLIC = ("sign-in/", "sign-out/", "join/", "account/inactive/", "api/v1/<path:rest>")
 

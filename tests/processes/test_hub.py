@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests import tiny
 from tests.servers import local_server
 
 SHA = "a" * 40
@@ -23,6 +24,7 @@ CONFIGS = [
     },
     {"config_name": "french", "data_dir": "fr"},
 ]
+HUGE = {"hidden_size": 2**15, "num_hidden_layers": 200, "num_attention_heads": 256, "vocab_size": 10**5}
 
 
 def answer(request, _body):
@@ -48,3 +50,27 @@ def test_a_data_set_is_imported_by_name_with_its_splits(install, tmp_path):
         assert imported("c", "hf:team/parts/french").keys() == imported("d", "hf:team/bare/fr").keys() == {"un"}
         assert "/english, /french" in install.call("import", "e", "hf:team/parts").stderr
         assert "Could not get the data set team/absent: 404" in install.call("import", "e", "hf:team/absent").stderr
+
+
+@pytest.mark.once
+def test_a_model_on_the_hub_is_sized_up_from_its_config(install, tmp_path):
+    configs = {"team/huge": HUGE, "team/bert": {"model_type": "bert"}, "team/odd": {"model_type": "odd"}}
+
+    def models(request, _body):
+        if config := configs.get(urlsplit(request.path).path[1:].partition("/resolve/")[0]):
+            content = json.dumps(config).encode()
+            return 200, {"ETag": f'"{hashlib.sha1(content).hexdigest()}"', "X-Repo-Commit": SHA}, content
+        return 404, {"X-Error-Code": "RepoNotFound"}, b""
+
+    def asked(model):
+        done = install.call("train", "sft", "p", "--name", "n", "--dry-run", "--model", model)
+        return done.stdout + done.stderr
+
+    install.json("import", "p", tiny.write_lines(tmp_path / "data.jsonl", tiny.records()))
+    with local_server(models) as address:
+        install.env |= {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path / "hub"), "HF_TOKEN": "", "HF_HUB_OFFLINE": "0"}
+        install.env["REDIS_URL"] = ""
+        assert "set lora_rank to 16, or choose a smaller model" in asked("team/huge")
+        assert "not a decoder" in asked("team/bert")
+        assert "the Hub has no such model" in asked("team/absent")
+        assert asked("team/odd") == "9 demonstrations to train on, 3 to validate.\n"

@@ -1,5 +1,6 @@
 import io
 import json
+import zipfile
 
 import pytest
 from django.test.client import MULTIPART_CONTENT
@@ -7,8 +8,13 @@ from django.test.client import MULTIPART_CONTENT
 from rankloop.catalog import services as catalog
 from rankloop.jobs import services
 from rankloop.jobs.models import Job
+from rankloop.ml.loading import Source
 from tests import tiny
 from tests.cast import finish, load
+from training import forecast
+from training.algorithms.config import METHODS
+from training.algorithms.cost import Machine
+from training.launching import PRESETS
 from training.models import Run
 
 SMALL = {"max_new_tokens": 4, "sample_prompts": 2}
@@ -29,6 +35,8 @@ def launch(cast, project, tiny_model, tmp_path):
         ({"method": "ppo", "reward_model": "tiny"}, "tiny is a language model, and a reward model is needed"),
         ({"method": "ppo", "reward_model": "x", "settings": {"ptx_coef": 1}}, "needs pretraining text"),
         ({"method": "ppo", "reward_model": "x", "pretrain_text": 7}, "not the id"),
+        ({"method": "rloo"}, "RLOO needs a reward model"),
+        ({"method": "rm", "settings": {"held_out_labelers": "nobody"}}, "no labeler 'nobody'"),
         ({"method": "grpo"}, "method:"),
         ({"name": "TINY"}, "is taken"),
         ({"name": "../up"}, "A name has"),
@@ -70,7 +78,7 @@ def test_all_three_share_a_snapshot_and_wait_for_each_other(cast, launch, projec
 
 
 @pytest.mark.django_db(transaction=True)
-def test_the_three_runs_through_the_api(cast, launch, project):
+def test_the_three_runs_through_the_api(cast, launch, project, tiny_model, tmp_path):
     load(project, tiny.records())
     file = {"file": io.BytesIO("the quick brown fox ".encode("utf-16") * 50)}
     text = cast.admin.api("post", "pretraining-texts/", file, content_type=MULTIPART_CONTENT).json()["id"]
@@ -88,7 +96,15 @@ def test_the_three_runs_through_the_api(cast, launch, project):
     assert "ptx_grad_norm" in done["metrics"]
     lineage = json.loads((Run.objects.get(method="ppo").checkpoint.path / "rankloop.json").read_text())
     assert (lineage["model"], lineage["reward_model"], lineage["snapshot"]) == ("s", "r", done["snapshot"])
+    assert [each["name"] for each in lineage["ancestors"]] == ["s", "r"]
     assert "Step 2" in cast.researcher.api("get", f"jobs/{ppo['job']}/").json()["log"]
+    archive = zipfile.ZipFile(io.BytesIO(cast.admin.api("get", f"runs/{ppo['id']}/checkpoint/").getvalue()))
+    archive.extractall(tmp_path)
+    assert Source(str(tmp_path / "p")).policy()
+    assert f"| `r` | rm | `s` |  | `{done['snapshot']}` |" in archive.read("p/README.md").decode()
+    assert not [name for name in archive.namelist() if tiny_model.encode() in archive.read(name)]
+    reward = cast.researcher.get(f"runs/{Run.objects.get(method='rm').pk}/").content.decode()
+    assert all(words in reward for words in ("95%: ", "Floor: the longer wins", "Calibration error"))
     page = cast.admin.get(f"runs/{ppo['id']}/")
     assert {"Reward", "KL", "Pretraining loss"} <= {chart["title"] for chart in page.context["charts"]}
     assert len(page.context["samples"]) == 2
@@ -104,3 +120,78 @@ def test_only_an_admin_cancels_a_run(cast, launch, project):
     cancel = f"jobs/{launch().json()['job']}/cancel/"
     assert cast.researcher.api("post", cancel).status_code == cast.researcher.post(cancel).status_code == 403
     assert cast.admin.api("post", cancel).json()["state"] == "cancelled"
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("preset", PRESETS)
+def test_each_preset_of_each_method_can_be_launched(launch, project, method, preset):
+    load(project, tiny.records())
+    reward = launch("rm", "r").json()["name"] * (METHODS[method].reward_model == "required")
+    settings = launch(method, preset=preset, reward_model=reward).json()["settings"]
+    assert METHODS[method].preset(preset).items() <= settings.items()
+
+
+def test_held_out_labelers_are_named_as_the_snapshot_names_them(launch, project):
+    load(project, tiny.records())
+    assert (
+        launch("rm", settings={"held_out_labelers": ["script"]}).json()["settings"]["held_out_labelers"] == "labeler-1"
+    )
+
+
+def test_the_forecast_follows_the_data_and_the_settings(cast, launch, project, monkeypatch, settings):
+    def ask(method="sft", **given):
+        return cast.admin.api("post", "forecast/", {"method": method, "name": "a", "model": "tiny", "settings": given})
+
+    settings.REDIS_URL = ""
+    load(project, tiny.records())
+    one, ten = ask().json(), ask(epochs=10, batch_size=2).json()
+    assert (one["train"], one["validation"], one["steps"], ten["steps"]) == (9, 3, 2, 50)
+    assert one["machine"]["peak"] > 0
+    assert not Job.objects.exists()
+    monkeypatch.setattr(forecast, "_this_machine", lambda *_: Machine("cpu", "fp32", 2**40, 1024, peak=1e4))
+    assert ask(epochs=10).json()["seconds"] == pytest.approx(10 * ask().json()["seconds"], rel=0.01)
+    assert ask(lora_rank=1).json()["memory"] < ask().json()["memory"] < ask("dpo").json()["memory"]
+    monkeypatch.setattr(forecast, "_this_machine", lambda *_: Machine("cpu", "fp32", 2**28, 1024, peak=1e4))
+    assert "the device has 0.2; set lora_rank" in launch().json()["detail"]
+    page = cast.admin.post("runs/new/all/forecast/", name="x", model="tiny", preset="quick")
+    assert "the device has 0.2" in page.content.decode()
+
+
+def test_a_clone_is_the_same_run_under_a_new_name(cast, launch, project):
+    load(project, tiny.records())
+    first = launch("rm", preset="quick", settings={"learn_ties": True, "precision": "fp32"}).json()
+    context = cast.admin.get("runs/new/rm/", clone=first["id"]).context
+    filled = {field.html_name: field.value() or "" for form in (context["form"], context["options"]) for field in form}
+    cast.admin.post("runs/new/rm/", **filled | {"snapshot": ""})
+    old, new = Run.objects.order_by("id")
+    assert (new.options, new.model, new.name) == (old.options, "tiny", "alpha-rm-1")
+    assert filled["snapshot"] == old.snapshot.name
+
+
+def test_runs_are_overlaid_with_what_differs_between_them(cast, launch, project):
+    load(project, tiny.records())
+    ids = [launch(name=name, settings={"epochs": len(name)}).json()["id"] for name in ("a", "bb")]
+    for step, run in enumerate(Run.objects.order_by("id"), 1):
+        run.points.create(step=step, values={"train_loss": step / 2})
+    context = cast.researcher.get("runs/compare/", run=ids).context
+    series = {each["label"]: each["values"] for each in context["charts"][0]["data"]["series"]}
+    assert series == {"a, training": [0.5, None], "bb, training": [None, 1]}
+    assert context["rows"] == {"snapshot": ["v1", "v2"], "epochs": [1, 2]}
+    assert cast.researcher.get("runs/compare/", run=[ids[0], "x", "9" * 30]).status_code == 302
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_run_that_diverges_says_why_and_keeps_a_usable_checkpoint(cast, launch, project):
+    load(project, tiny.records())
+    settings = SMALL | {"epochs": 50, "learning_rate": 0.01, "warmup": 1, "validations": 50, "max_kl": 1}
+    run = launch("dpo", "wild", settings=settings).json()
+    job = finish(Job.objects.get(pk=run["job"]))
+    assert job.state == "failed"
+    assert "the KL ran away" in job.error
+    assert "are kept as wild" in job.error
+    assert not list(job.folder.glob("attempt-*"))
+    page = cast.admin.get(f"runs/{run['id']}/")
+    assert page.context["run"].result["metrics"]["validation_kl"] <= 1
+    assert b"Resume" not in page.content
+    assert "wild" in cast.admin.get("runs/new/dpo/").context["form"].models
+    assert Source(str(Run.objects.get().checkpoint.path)).policy()

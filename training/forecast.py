@@ -1,0 +1,118 @@
+"""Before a launch: the data that a run would have, and about how much memory and time it would take."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.db.models.functions import Length
+
+from labeling.models import Candidate, Demonstration, Project, Prompt, Snapshot, Split, Status
+from rankloop.errors import Refused
+from training.algorithms.config import Method, OnlineOptions
+from training.algorithms.cost import Amount, Cost, Machine
+from training.models import Run
+
+CHARACTERS_PER_TOKEN = 4
+SAMPLE = 200  # lengths are those of the newest prompts
+REMEDIES = {
+    "demonstrations": "write or import some, or set top_ranked to true",
+    "rankings": "rank some tasks or import rankings first",
+    "prompts": "import some first",
+}
+_CURRENT = {"status": Status.CURRENT, "labeler__excluded": False}
+
+
+@cache
+def _this_machine(precision: str, device: str) -> Machine:
+    command = [sys.executable, "-P", "-m", "training.algorithms.machine", precision, device]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise Refused((done.stderr.splitlines() or ["torch cannot be loaded."])[-1].rpartition("Refused: ")[2])
+    return Machine(**json.loads(done.stdout))
+
+
+def machine(options: Any) -> Machine | None:
+    """With a broker the workers may be elsewhere, and all that is known is what the latest run reported."""
+    if not settings.REDIS_URL:
+        return _this_machine(options.precision, options.device)
+    found = Run.objects.filter(result__has_key="machine").order_by("id").values_list("result", flat=True).last()
+    return Machine(**found["machine"]) if found else None
+
+
+def _labels(project: Project, kind: str, split: str) -> tuple[QuerySet[Any], str]:
+    """What a method learns from, and the field that holds each one's prompt. The run itself leaves out a few more."""
+    if kind == "demonstrations":
+        return Demonstration.objects.filter(labeler__project=project, prompt__split=split, **_CURRENT), "prompt_id"
+    if kind == "rankings":
+        return project.rankings.filter(
+            task__prompt__split=split, task__gold__isnull=True, **_CURRENT
+        ), "task__prompt_id"
+    return project.prompts.filter(split=split, held_back=""), "id"
+
+
+def _kinds(method: Method, options: Any) -> list[str]:
+    return [method.learns_from, *["rankings"] * getattr(options, "top_ranked", False)]
+
+
+def _count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -> int:
+    if not snapshot:
+        return _labels(project, kind, split)[0].count()
+    counts = snapshot.card["splits"][split]
+    return counts[kind] - counts["held_back"] * (kind == "prompts")
+
+
+def require_data(project: Project, snapshot: Snapshot | None, method: Method, options: Any) -> None:
+    if not any(_count(project, snapshot, kind, Split.TRAIN) for kind in _kinds(method, options)):
+        raise Refused(f"The training split has no {method.learns_from}; {REMEDIES[method.learns_from]}.")
+
+
+def _amount(project: Project, kinds: list[str], count: int, options: Any) -> Amount:
+    labels, field = next((x for kind in kinds if (x := _labels(project, kind, Split.TRAIN))[0].exists()), (None, ""))
+    if labels is None:
+        return Amount(count, 0, 0)
+    ids = set(newest := labels.order_by("-id").values_list(field, flat=True)[:SAMPLE])
+    messages = Prompt.objects.filter(pk__in=ids).values_list("messages", flat=True)
+    prompt = fmean(sum(len(turn["content"]) for turn in each) for each in messages) / CHARACTERS_PER_TOKEN
+    if isinstance(options, OnlineOptions):
+        responses = float(options.responses * options.max_new_tokens)
+    else:
+        texts: Any = Demonstration if field == "prompt_id" else Candidate
+        lengths = texts.objects.filter(prompt__in=ids).values_list(Length("text"), flat=True)
+        responses = sum(lengths) / len(ids) / CHARACTERS_PER_TOKEN
+    return Amount(round(count * len(ids) / len(newest)), min(prompt, options.max_length), responses)
+
+
+@dataclass(frozen=True)
+class Forecast:
+    title: str
+    learns_from: str
+    train: int
+    validation: int
+    steps: int | None = None
+    memory: int | None = None  # bytes
+    seconds: int | None = None
+    machine: Machine | None = None
+
+
+def forecast(project: Project, snapshot: Snapshot | None, method: Method, options: Any, cost: Cost | None) -> Forecast:
+    kinds = _kinds(method, options)
+    train, validation = (
+        sum(_count(project, snapshot, kind, split) for kind in kinds) for split in (Split.TRAIN, Split.VALIDATION)
+    )
+    data = method.title, " and ".join(kinds), train, validation
+    if not cost:
+        return Forecast(*data)
+    amount, known = _amount(project, kinds, train, options), machine(options)
+    steps, _ = cost.steps(amount)
+    if not known:
+        return Forecast(*data, steps)
+    group = amount.prompt_tokens + amount.response_tokens
+    tokens = max(group, min(options.micro_batch_tokens or known.pass_tokens, group * options.batch_size))
+    memory = cost.memory(known.precision, tokens, options.gradient_checkpointing)
+    return Forecast(*data, steps, round(min(memory, known.memory)), round(cost.seconds(amount, known)), known)
