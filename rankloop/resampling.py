@@ -22,5 +22,5 @@ def resampled_sums(columns: dict[str, Array], prompts: Array) -> dict[str, Array
 
 def interval(values: Array) -> tuple[float, float]:
     """Of a figure, over the resamples in which it is defined."""
-    low, high = np.quantile(values[np.isfinite(values)], [0.025, 0.975])
+    low, high = np.nanquantile(np.where(np.isfinite(values), values, np.nan), [0.025, 0.975])
     return float(low), float(high)

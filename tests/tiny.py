@@ -43,6 +43,25 @@ def model(folder: Path, kind="llama", template=CHATML, merge="ll", **settings) -
     return str(folder)
 
 
+def encoder(folder: Path, kind="bert") -> str:
+    import torch
+    from tokenizers import processors
+    from transformers import AutoConfig, AutoModelForMaskedLM
+
+    words = tokenizer(template=None)
+    pair = "<|im_start|> $A <|im_end|> " + ("$B:1 <|im_end|>:1" if kind == "bert" else "<|im_end|> $B <|im_end|>")
+    special = [("<|im_start|>", 0), ("<|im_end|>", 1)]
+    words.backend_tokenizer.post_processor = processors.TemplateProcessing("<|im_start|> $A <|im_end|>", pair, special)
+    words.add_special_tokens({"pad_token": "<pad>"})
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "intermediate_size": 64}
+    sizes |= {"vocab_size": len(words), "pad_token_id": words.pad_token_id, "initializer_range": 0.1}
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, **sizes, type_vocab_size=1 + (kind == "bert"))
+    AutoModelForMaskedLM.from_config(config).save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
+
+
 def records(count=12):
     """Native records in which the response with the most letters "a" is always ranked first."""
     return [

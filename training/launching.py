@@ -63,10 +63,9 @@ def _shape(name: str, scopes: catalog.Scopes, kind: Kind | None) -> shape.Shape 
     model = catalog.resolve(name, scopes, kind)
     if not (config := catalog.config(model)):
         return None
-    if not shape.is_decoder(config):
-        raise Refused(f"{name} is not a decoder; choose a model like GPT-2, Llama, Qwen, Mistral or Gemma.")
     if not model.job:
         catalog.check_kind(name, catalog.kind_of(config), kind)
+        shape.check_use(name, config, writes=kind == Kind.POLICY)
     return shape.Shape.of(config)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.template.loader import render_to_string
 
+from rankloop.ml.shape import is_encoder
 from training.models import Run
 
 FORMAT_VERSION = 1
@@ -32,5 +33,8 @@ def write(run: Run, folder: Path) -> None:
     facts, earlier = _facts(run), [_facts(each) for each in ancestors(run)]
     lineage = facts | {"format_version": FORMAT_VERSION, "ancestors": earlier}
     (folder / "rankloop.json").write_text(json.dumps(lineage, indent=2) + "\n")
-    card = render_to_string("training/card.md", {"run": run, "facts": facts, "lineage": [*earlier, facts]})
+    chat = not is_encoder(json.loads((folder / "config.json").read_text()))
+    card = render_to_string(
+        "training/card.md", {"run": run, "facts": facts, "lineage": [*earlier, facts], "chat": chat}
+    )
     (folder / "README.md").write_text(card, encoding="utf-8")

@@ -36,7 +36,9 @@ class PromptCache:
         heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         head_size = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         slot_bytes = config.num_hidden_layers * 2 * heads * length * head_size * model.dtype.itemsize
-        budget = torch.cuda.mem_get_info(device)[0] // 2 if device.type == "cuda" else BYTES
+        budget = BYTES
+        if device.type == "cuda":  # what torch holds in reserve is free too
+            budget = (torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()) // 2
         self.model, self.samples, self.sharing = model, samples, config.num_attention_heads // heads
         self.capacity = max(1, min(prompts, MAX_ROWS[device.type] // samples, budget // slot_bytes))
         shape = (config.num_hidden_layers, 2, self.capacity, heads, length, head_size)

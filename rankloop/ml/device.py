@@ -47,7 +47,7 @@ class Compute:
     def place(self, model: Any) -> Any:
         """Move a model here. Rotary frequencies and a scalar head stay in fp32: bf16 keeps only three digits."""
         for name, parameter in model.named_parameters():
-            if not name.startswith("score."):
+            if not name.startswith(("score.", "classifier.")):
                 parameter.data = parameter.data.to(self.dtype)
         return model.to(self.device)
 

@@ -94,3 +94,19 @@ class Encoder:
 
     def decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+
+class PairEncoder(Encoder):
+    """For the BERT family, which reads a prompt and a response as a pair of texts: `tokenizer(prompt, response)`."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        pair = tokenizer("a", "b")
+        sides = pair.sequence_ids()
+        first, second = sides.index(0), sides.index(1)
+        self.tokenizer, self.opening = tokenizer, pair["input_ids"][:first]
+        self.middle = pair["input_ids"][first + sides.count(0) : second]
+        self.stop = pair["input_ids"][-1]
+        self.stops = frozenset([self.stop])
+
+    def prompt(self, messages: Messages) -> list[int]:
+        return [*self.opening, *self.text("\n\n".join(message["content"] for message in messages)), *self.middle]

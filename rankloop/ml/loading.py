@@ -12,7 +12,7 @@ from transformers.utils import logging
 
 from rankloop.errors import Refused
 from rankloop.ml import network, shape
-from rankloop.ml.encoding import Encoder
+from rankloop.ml.encoding import Encoder, PairEncoder
 
 PAD_TOKEN = "<|pad|>"
 
@@ -29,9 +29,14 @@ class Source:
             self.config = AutoConfig.from_pretrained(location, trust_remote_code=False)
             stops = getattr(self.config, "eos_token_id", None) or []
             tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
-        self.encoder = Encoder(tokenizer, stops if isinstance(stops, list) else [stops])
-        self.is_reward = shape.is_reward(self.config.to_dict())
-        self.shape = shape.Shape.of(self.config.to_dict())
+        facts = self.config.to_dict()
+        self.is_reward, self.is_encoder, self.shape = (
+            shape.is_reward(facts),
+            shape.is_encoder(facts),
+            shape.Shape.of(facts),
+        )
+        stops = stops if isinstance(stops, list) else [stops]
+        self.encoder = PairEncoder(tokenizer) if self.is_encoder else Encoder(tokenizer, stops)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -41,6 +46,8 @@ class Source:
             raise Refused(f"Could not load the model {self.location}: {str(error).splitlines()[0]}") from error
 
     def max_length(self, wanted: int) -> int:
+        if self.is_encoder:  # RoBERTa has two positions that it cannot use
+            wanted = min(wanted, self.encoder.tokenizer.model_max_length)
         return min(wanted, getattr(self.config, "max_position_embeddings", None) or wanted)
 
     def _load(self, auto: Any, config: Any) -> Any:
@@ -56,19 +63,20 @@ class Source:
         return model
 
     def policy(self) -> Any:
-        if self.is_reward:
-            raise Refused(f"{self.location} is a reward model and cannot write text; choose a language model.")
+        shape.check_use(self.location, self.config.to_dict(), writes=True)
         return self._load(AutoModelForCausalLM, copy.deepcopy(self.config))
 
     def scorer(self) -> Any:
         """A reward model as it is, or a language model with a new scalar head in place of its unembedding."""
+        shape.check_use(self.location, self.config.to_dict(), writes=False)
         config = copy.deepcopy(self.config)
-        if not self.is_reward:
-            config.num_labels = 1
+        config.num_labels = 1
         model = self._load(AutoModelForSequenceClassification, config)
-        if config.num_labels != 1 or not hasattr(model, "score"):
-            raise Refused(f"{self.location} cannot be a reward model: that takes a decoder with one output.")
-        if not self.is_reward:
+        if self.is_encoder:  # its head is kept in fp32
+            model.classifier.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
+        elif not hasattr(model, "score"):
+            raise Refused(f"{self.location} cannot be a reward model: its architecture has no scalar head.")
+        elif not self.is_reward:
             torch.nn.init.normal_(model.score.weight, std=(model.score.in_features + 1) ** -0.5)
         return model
 
@@ -77,7 +85,7 @@ class Source:
         probe = [{"role": "user", "content": "Hello"}]
         ours, theirs = self.encoder, other.encoder
         same_words = theirs.tokenizer.get_vocab().items() <= ours.tokenizer.get_vocab().items()
-        return same_words and ours.prompt(probe) == theirs.prompt(probe)
+        return not self.is_encoder and same_words and ours.prompt(probe) == theirs.prompt(probe)
 
     def save_policy(self, model: Any, folder: Path) -> None:
         # Loading tolerates settings such as a temperature without do_sample; saving does not.
@@ -90,8 +98,15 @@ class Source:
         self.encoder.tokenizer.save_pretrained(folder)
 
     def save_scorer(self, model: Any, folder: Path, shift: float) -> None:
-        """Save so that the stock classification head, which reads the last non-pad token, reads the stop token."""
         tokenizer = copy.deepcopy(self.encoder.tokenizer)
+        if not self.is_encoder:
+            self._end_at_stop(model, tokenizer)
+        model.config.reward_shift = shift  # the stock head has no bias
+        network.release(model).save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+    def _end_at_stop(self, model: Any, tokenizer: Any) -> None:
+        """Have the stock classification head, which reads the last non-pad token, read the stop token."""
         if tokenizer.pad_token_id is None or tokenizer.pad_token_id in self.encoder.stops:
             tokenizer.add_special_tokens({"pad_token": PAD_TOKEN})
             if len(tokenizer) > model.get_input_embeddings().num_embeddings:
@@ -102,6 +117,3 @@ class Source:
             "{% set chat %}" + template + "{% endset %}{{ chat if add_generation_prompt else chat.rstrip() }}"
         )
         model.config.pad_token_id = tokenizer.pad_token_id
-        model.config.reward_shift = shift  # the stock head has no bias
-        network.release(model).save_pretrained(folder)
-        tokenizer.save_pretrained(folder)

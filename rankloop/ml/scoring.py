@@ -20,12 +20,19 @@ def _choices(groups: Sequence[Group]) -> list[Reading]:
     return [(prompt + response[:-1], len(response)) for group in groups for prompt, response in group.turns]
 
 
+def _rows(device: torch.device, **columns: Sequence[list[int]]) -> dict[str, Tensor]:
+    columns["attention_mask"] = [[1] * len(row) for row in columns["input_ids"]]
+    return {
+        name: pad_sequence([*map(torch.tensor, rows)], batch_first=True).to(device) for name, rows in columns.items()
+    }
+
+
 def _padded(module: Any, readings: list[Reading]) -> Tensor:
     """A stock module's first output, from rows padded on the right: exact for every causal architecture."""
-    rows = [torch.tensor(ids) for ids, _ in readings]
-    ids, mask = (pad_sequence(x, batch_first=True).to(module.device) for x in (rows, [*map(torch.ones_like, rows)]))
-    places = [row * ids.shape[1] + i for row, (own, n) in enumerate(readings) for i in range(len(own) - n, len(own))]
-    return module(input_ids=ids, attention_mask=mask, use_cache=False)[0].flatten(0, 1)[places].float()
+    inputs = _rows(module.device, input_ids=[ids for ids, _ in readings])
+    width = inputs["input_ids"].shape[1]
+    places = [row * width + i for row, (ids, n) in enumerate(readings) for i in range(len(ids) - n, len(ids))]
+    return module(**inputs, use_cache=False)[0].flatten(0, 1)[places].float()
 
 
 def _states(model: Any, readings: list[Reading]) -> Tensor:
@@ -66,5 +73,11 @@ def token_values(model: Any, groups: Sequence[Group]) -> Tensor:
 
 
 def rewards(model: Any, groups: Sequence[Group]) -> Tensor:
-    """[responses]: the scalar head at each response's last token, its stop token."""
-    return _head(model, [(prompt + response, 1) for group in groups for prompt, response in group.turns])
+    """[responses]: the scalar head at each response's last token, its stop token; or an encoder's own head."""
+    turns = [turn for group in groups for turn in group.turns]
+    if hasattr(model, "score"):
+        return _head(model, [(prompt + response, 1) for prompt, response in turns])
+    columns = {"input_ids": [prompt + response for prompt, response in turns]}
+    if getattr(model.config, "type_vocab_size", 0) > 1:
+        columns["token_type_ids"] = [[0] * len(prompt) + [1] * len(response) for prompt, response in turns]
+    return model(**_rows(model.device, **columns)).logits[:, 0] + getattr(model.config, "reward_shift", 0.0)

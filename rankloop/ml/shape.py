@@ -3,15 +3,27 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rankloop.errors import Refused
+
 
 def is_reward(config: dict[str, Any]) -> bool:
     return any(name.endswith("ForSequenceClassification") for name in config.get("architectures") or [])
 
 
-def is_decoder(config: dict[str, Any]) -> bool:
-    """False for the BERT and T5 families."""
-    encoder = "bert" in config.get("model_type", "") or any("MaskedLM" in x for x in config.get("architectures") or [])
-    return not config.get("is_encoder_decoder") and (not encoder or bool(config.get("is_decoder")))
+def is_encoder(config: dict[str, Any]) -> bool:
+    """Of the BERT family."""
+    masked = any(name.endswith("ForMaskedLM") for name in config.get("architectures") or [])
+    return masked or any(name in config.get("model_type", "") for name in ("bert", "electra"))
+
+
+def check_use(name: str, config: dict[str, Any], *, writes: bool) -> None:
+    """Refuse a model that cannot be a policy or, if it need not write, a reward model."""
+    if writes and is_reward(config):
+        raise Refused(f"{name} is a reward model and cannot write text; choose a language model.")
+    if config.get("is_encoder_decoder") or (writes and is_encoder(config)):
+        raise Refused(f"{name} is not a decoder; choose a model like GPT-2, Llama, Qwen, Mistral or Gemma.")
+    if is_reward(config) and (outputs := len(config.get("id2label") or "01")) != 1:
+        raise Refused(f"{name} is a classifier with {outputs} outputs, and a reward model has one; train one instead.")
 
 
 @dataclass(frozen=True)
@@ -31,13 +43,13 @@ class Shape:
         def size(*names: str) -> int:
             return next((config[name] for name in names if isinstance(config.get(name), int)), 0)
 
-        width, layers = size("hidden_size", "n_embd"), size("num_hidden_layers", "n_layer")
-        heads, words = size("num_attention_heads", "n_head"), size("vocab_size")
+        width, layers = size("hidden_size", "n_embd", "dim"), size("num_hidden_layers", "n_layer", "n_layers")
+        heads, words = size("num_attention_heads", "n_head", "n_heads"), size("vocab_size")
         if not (width and layers and heads and words):
             return None
         head = size("head_dim") or width // heads
         gated = "rms_norm_eps" in config
-        inner = (size("intermediate_size", "n_inner", "ffn_dim") or 4 * width) * (3 if gated else 2)
+        inner = (size("intermediate_size", "n_inner", "ffn_dim", "hidden_dim") or 4 * width) * (3 if gated else 2)
         tied = config.get("tie_word_embeddings", True)
         return cls(width, layers, head * heads, head * (size("num_key_value_heads") or heads), inner, words, tied)
 

@@ -13,6 +13,7 @@ from rankloop.ml.network import is_packed
 from rankloop.ml.sharing import Changes
 
 LORA_SCALE = 2
+HEAD = {"score", "classifier", "pre_classifier", "pooler"}  # a scalar head may be new, so LoRA trains it whole
 
 
 class Trainable:
@@ -41,8 +42,9 @@ class Trainable:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects it for GPT-2 by itself
             adapted = get_peft_model(model, settings)
-        if hasattr(model, "score"):
-            model.score.requires_grad_(True)
+        for name, parameter in model.named_parameters():
+            if HEAD.intersection(name.split(".")):
+                parameter.requires_grad_(True)
         return model.eval(), adapted.merge_and_unload
 
     @torch.no_grad()

@@ -36,6 +36,8 @@ def test_a_start_that_gives_nan_is_refused(run, tmp_path, tiny_model):
     source.save_policy(model, tmp_path)
     with pytest.raises(Refused, match="after step 0: train_loss became nan"):
         run("sft", model=str(tmp_path), options={"validations": 0})
+    with pytest.raises(Refused, match="after step 0: validation_loss became nan"):
+        run("rm", model=str(tmp_path))
 
 
 def test_a_nan_ends_the_run_with_the_last_good_weights(run, monkeypatch):

@@ -123,3 +123,23 @@ def test_without_demonstrations_the_training_responses_average_zero(run):
     source = Source(run("rm", records).path)
     groups = [source.encoder.group(r["prompt"], [c["text"] for c in r["responses"]], 99) for r in records]
     assert rewards(source.scorer(), groups).mean().item() == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"), [("bert", {"lora_rank": 4}), ("roberta", {}), ("distilbert", {"precision": "bf16"})]
+)
+def test_an_encoder_learns_the_ranking_and_judges_a_policy(run, tmp_path, kind, options):
+    done = run("rm", model=tiny.encoder(tmp_path, kind), options={"epochs": 8, **options})
+    assert done.metrics["validation_accuracy"] == 1
+    pair = [
+        (r["prompt"][0]["content"], r["demonstrations"][0]["text"]) for r in tiny.records() if r["split"] == "train"
+    ]
+    source, stock = Source(done.path), AutoModelForSequenceClassification.from_pretrained(done.path)
+    ours = rewards(source.scorer(), [source.encoder.group([{"content": p, "role": "user"}], [r], 99) for p, r in pair])
+    words = AutoTokenizer.from_pretrained(done.path)
+    inputs = words(pair, padding=True, return_tensors="pt", return_token_type_ids=kind == "bert")
+    torch.testing.assert_close(stock(**inputs).logits[:, 0] + stock.config.reward_shift, ours, atol=1e-4, rtol=0)
+    assert ours.mean().item() == pytest.approx(0, abs=0.02 if "precision" in options else 1e-4)
+    assert run("ppo", reward_model=done.path, options={"episodes": 8, "max_new_tokens": 4}).steps == 2
+    with pytest.raises(Refused, match="not a decoder"):
+        run("sft", model=str(tmp_path))

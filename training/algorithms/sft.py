@@ -42,7 +42,7 @@ class SFT(Objective):
         self.trainables = {"policy": self.policy}
         self.pretraining = Pretraining(inputs, options, self.policy.model, self.steps)
         # Validation loss worsens while preference still improves, so a reward model is the better judge.
-        self.keep_best = "reward" if self.policy.judge and self.policy.held_out else None
+        self.keep_best = "reward" if self.policy.judge and self.policy.held_out and options.validations else None
 
     def _groups(self, split: str) -> tuple[list[Group], int]:
         source, options = self.inputs.model, self.options
