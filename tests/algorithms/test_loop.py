@@ -12,7 +12,7 @@ from rankloop.ml.passes import out_of_memory
 from training.algorithms.reward import Reward
 
 CONSTANT = {"warmup": 0, "final_rate": 1, "validations": 0}
-ONLINE = {"episodes": 32, "max_new_tokens": 6, "sample_prompts": 3}
+ONLINE = {"episodes": 32, "minibatches": 2, "max_new_tokens": 6, "sample_prompts": 3}
 
 
 def weights(done):

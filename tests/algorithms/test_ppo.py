@@ -17,7 +17,7 @@ from tests import tiny
 from training.algorithms import ppo_math
 from training.algorithms.online import column, groups_of
 
-SMALL = {"episodes": 16, "max_new_tokens": 6, "ptx_length": 16, "sample_prompts": 3}
+SMALL = {"episodes": 16, "minibatches": 2, "max_new_tokens": 6, "ptx_length": 16, "sample_prompts": 3}
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from safetensors.torch import load_file
 from rankloop.errors import Interrupted
 from rankloop.ml.process import Channel
 
-ONLINE = {"max_new_tokens": 6, "ptx_length": 16, "kl_target": 0.001, "kl_horizon": 8}
+ONLINE = {"minibatches": 2, "max_new_tokens": 6, "ptx_length": 16, "kl_target": 0.001, "kl_horizon": 8}
 OPTIONS = {
     "sft": {"epochs": 2, "max_new_tokens": 4, "ptx_length": 16},
     "rm": {"epochs": 2},

@@ -46,18 +46,19 @@ class RewardOptions(LoopOptions):
 
 @dataclass(frozen=True)
 class DPOOptions(AnchoredOptions, RewardOptions):
-    learning_rate: float = option(2e-5, "AdamW's peak learning rate.", high=1)
+    learning_rate: float = option(1e-5, "AdamW's peak learning rate.", high=1)
     beta: float = option(0.1, "Price of each nat of KL from the starting policy.", low=1e-6)
 
 
 @dataclass(frozen=True)
 class OnlineOptions(AnchoredOptions, MixOptions):
+    learning_rate: float = option(3e-5, "AdamW's peak learning rate.", high=1)
     final_rate: float = option(1.0, "The learning rate falls on a cosine to this share of its peak.", high=1)
     episodes: int = option(512, "Responses to sample and learn from, in all.", low=1)
-    minibatches: int = option(2, "A rollout holds this many batches.", low=1)
+    minibatches: int = option(4, "A rollout holds this many batches.", low=1)
     ppo_epochs: int = option(1, "Passes over each rollout.", low=1)
     max_new_tokens: int = option(128, "A response that has not stopped after this many tokens is unfinished.", low=1)
-    kl_coef: float = option(0.05, "Price of each nat of KL from the starting policy.")
+    kl_coef: float = option(0.25, "Price of each nat of KL from the starting policy.")
     kl_target: float = option(0.0, "Adapt kl_coef so as to reach this KL per response; 0 keeps it fixed.")
     kl_horizon: int = option(64, "With kl_target, kl_coef changes by at most a fifth in this many episodes.", low=1)
     unfinished_penalty: float = option(1.0, "Taken off the reward of a response that never stopped.")
@@ -78,6 +79,8 @@ class PPOOptions(OnlineOptions):
 @dataclass(frozen=True)
 class RLOOOptions(OnlineOptions):
     batch_size: int = option(4, "Prompts per optimiser step.", low=1)
+    learning_rate: float = option(5e-5, "AdamW's peak learning rate.", high=1)
+    minibatches: int = option(2, "A rollout holds this many batches.", low=1)
     k: int = option(4, "Responses to each prompt; each one's baseline is the mean of the others.", low=2, high=64)
 
     @property
