@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from common import write_lines
-from training_common import GPT2, SMOL, script
+from training_common import GPT2, SMOL, say, script
 
 from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
@@ -106,9 +106,15 @@ class Bench:
         ours, tokens = self.ours("sft", records, {}), sum(group.size for _, group in picked)
         longest = max(512, *(group.size for _, group in picked))
         passes = math.ceil((tokens / longest + 1) / ours["steps"])
-        settings = {"packing": True, "max_length": longest, "gradient_accumulation_steps": passes}
         rows = [[group.prompt, *group.responses] for _, group in picked]
-        theirs = self.peer("sft", rows, settings | {"per_device_train_batch_size": 1})
+        # Packed, as TRL advises; and one record a pass, which pads nothing and needs no mask. The faster counts.
+        ways = [
+            {"packing": True, "max_length": longest, "gradient_accumulation_steps": passes},
+            {"gradient_accumulation_steps": 8},
+        ]
+        timed = [self.peer("sft", rows, way | {"per_device_train_batch_size": 1}) for way in ways]
+        say(f"TRL's SFT, packed and not: {timed}; ours: {ours}")
+        theirs = min(timed, key=lambda each: each["seconds"])
         self.report("SFT, tokens/s", ours, theirs, tokens, tokens / theirs["seconds"])
 
     def preferences(self, method: str) -> None:

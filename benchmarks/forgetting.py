@@ -18,7 +18,7 @@ from sentiment import PROJECT
 from training_common import Stages, train
 
 CHARACTERS = 120_000  # about 28,000 tokens, which the fitting goes through twice
-EPISODES = 384  # 48 steps
+EPISODES = 256  # half the default, to stay within half an hour
 MEASURED = {"sample_prompts": 48, "validations": 4}
 
 

@@ -19,7 +19,7 @@ ACTIVATIONS: dict[str, Activation] = {
 }
 FEW_ROWS = 256
 # Parts of the logits that stay in a CPU's cache.
-WORDS_AT_ONCE, ROWS_AT_ONCE = 4096, 16
+WORDS_AT_ONCE, ROWS_AT_ONCE = 1024, 16
 
 
 def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -27,8 +27,8 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if not x.is_cpu or x.dim() != 2 or len(x) > FEW_ROWS or torch.is_grad_enabled():
         return linear(x, weight, bias)
     x, found = x.contiguous(), x.new_empty(len(x), len(weight))
-    for start in range(0, len(weight), WORDS_AT_ONCE):
-        found[:, start : start + WORDS_AT_ONCE] = (weight[start : start + WORDS_AT_ONCE] @ x.T).T
+    for part, own in zip(weight.split(2 * WORDS_AT_ONCE), found.split(2 * WORDS_AT_ONCE, dim=1), strict=True):
+        own.copy_((part @ x.T).T)
     return found if bias is None else found.add_(bias)
 
 
