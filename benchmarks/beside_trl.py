@@ -169,7 +169,8 @@ class Bench:
     def sample(self) -> None:
         rows = [group.prompt for _, group in self.dolly(12 if self.long else 32)]
         ours = self.ours("sample", [], {}, rows=rows, k=4, max_new_tokens=NEW_TOKENS)
-        theirs = self.peer("sample", rows, {"rows": self.given.rows, "max_new_tokens": NEW_TOKENS}, k=4)
+        cache = {"cache_implementation": "static"} if self.given.rows else {}
+        theirs = self.peer("sample", rows, {"rows": self.given.rows, "max_new_tokens": NEW_TOKENS, **cache}, k=4)
         self.report("Sampling K=4, tokens/s", ours, theirs, ours["tokens"], theirs["tokens"] / theirs["seconds"])
 
 
@@ -183,7 +184,7 @@ def main() -> None:
     parser.add_argument("--prompts", nargs="+", choices=["short", "long"], default=["short", "long"])
     parser.add_argument("--scale", type=int, default=1, help="times as much data; a GPU wants 16 or more")
     parser.add_argument("--every-pair", action="store_true", help="time TRL at K=4 and K=9 too, which takes hours")
-    parser.add_argument("--rows", type=int, default=64, help="for `generate`; 0 is transformers' continuous batching")
+    parser.add_argument("--rows", type=int, default=128, help="for `generate`; 0 is transformers' continuous batching")
     parser.add_argument("--seed", type=int, default=0)
     given = parser.parse_args()
     print(f"On {Compute.choose()}\n\n| Model, prompts | Work | Peer | Ours | Ratio | Of peak GFLOP/s | Peak memory |")
