@@ -19,8 +19,9 @@ from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
 from rankloop.ml.packing import Group
 from rankloop.ml.passes import Passes
-from rankloop.ml.sampling import Sampling, derive_seed, sample
+from rankloop.ml.sampling import Sampling, sample
 from rankloop.ml.scoring import response_log_probabilities, rewards
+from rankloop.ml.seeds import derive_seed
 
 METHODS = {"ppo": "PPO", "dpo": "DPO", "rloo": "RLOO"}
 MEASURED = {"sample_prompts": 96, "validations": 3}  # these change what is measured, not what is learned

@@ -51,6 +51,11 @@ def model_scopes(user: Any) -> list[str]:
     return list(projects_of(user, Role.ADMIN).values_list("slug", flat=True))
 
 
+def corpus_scopes(user: Any, project: Project) -> list[str]:
+    """A project has its own corpora. Those of no project are for the site's admins, who may use them in any."""
+    return [project.slug, *[""] * user.is_site_admin]
+
+
 def check_may_control(job: Job, role: int) -> None:
     """Whoever may start a job may cancel and resume it."""
     if job.kind not in ("import", "snapshot") and role < Role.ADMIN:

@@ -10,10 +10,10 @@ from django.db import connection
 from labeling import figures, screening
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
 from labeling.importing import job as importing
-from labeling.importing import uploads
 from labeling.models import HeldBack, Project, Prompt, Snapshot
 from labeling.signals import erasing
 from labeling.work import gold
+from rankloop import uploads
 from rankloop.catalog import services as catalog
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
@@ -65,7 +65,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
             gold.recount(project)
     screening.screen(project, atomic=attempt.transaction)
     figures.expire(project)
-    shutil.rmtree(uploads.root(project), ignore_errors=True)
+    shutil.rmtree(uploads.root(project.slug), ignore_errors=True)
     for job in Job.objects.filter(scope=project.slug).exclude(state__in=ACTIVE).exclude(kind="train"):
         for left_over in job.folder.glob("attempt-*"):
             shutil.rmtree(left_over, ignore_errors=True)

@@ -156,14 +156,33 @@ class EraseForm(forms.Form):
     user_id = forms.CharField(label="User ID", max_length=200)
 
 
+class CorpusField(forms.ModelChoiceField):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(None, to_field_name="name", **arguments)
+
+    def label_from_instance(self, obj: Any) -> str:
+        return obj.name
+
+
 class GenerateForm(forms.Form):
     models = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
-    others = forms.CharField(label="Other models", required=False, help_text="Hugging Face ids, separated by spaces.")
+    others = forms.CharField(
+        label="Other models",
+        required=False,
+        help_text="Names or Hugging Face ids, separated by spaces. Put plain:, cite:, rag-sequence: or rag-token: "
+        "before one to say how it uses passages; the same model may stand twice.",
+    )
+    corpus = CorpusField(
+        required=False,
+        empty_label="None",
+        help_text="Passages are found in it for each prompt. Chat models cite them; BART and T5 use RAG-Sequence.",
+    )
     k = forms.IntegerField(label="Candidates per prompt (K)", min_value=2, max_value=MAX_K)
 
-    def __init__(self, data: Any, offered: list[str], k: int) -> None:
+    def __init__(self, data: Any, offered: list[str], k: int, corpora: Any) -> None:
         super().__init__(data, initial={"models": offered[:1], "k": k})
-        self.fields["models"].choices = [(name, name) for name in offered]  # type: ignore[attr-defined]
+        fields: dict[str, Any] = self.fields
+        fields["models"].choices, fields["corpus"].queryset = [(name, name) for name in offered], corpora
 
     def names(self) -> list[str]:
         return [*self.cleaned_data["models"], *self.cleaned_data["others"].replace(",", " ").split()]

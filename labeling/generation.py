@@ -12,31 +12,47 @@ from labeling.formats.records import MAX_K, content_id
 from labeling.models import Candidate, Project, Prompt, Task
 from labeling.projects import labelers_wanted
 from rankloop.catalog import services as catalog
-from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
+from rankloop.evidence import Passage, merged
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
-from rankloop.ml.options import GenerationOptions
 from rankloop.sql import insert
-from rankloop.text.clean import clean_text
+from rankloop.text.clean import clean
+from retrieval import answering, corpora, searching
+from retrieval.generators.options import GenerationOptions
+from retrieval.models import Corpus
 
 
 def start(
-    project: Project, names: Sequence[str], k: int | None, settings: Mapping[str, object], scopes: catalog.Scopes
+    project: Project,
+    names: Sequence[str],
+    k: int | None,
+    settings: Mapping[str, object],
+    scopes: catalog.Scopes,
+    corpus: Corpus | None = None,
 ) -> Job:
     options, k = GenerationOptions.parse(settings), project.k if k is None else k
-    models = list({model.name: model for model in (catalog.resolve(n, scopes, Kind.POLICY) for n in names)}.values())
+    chosen = list({each.label: each for each in (answering.choose(name, scopes) for name in names)}.values())
     if not 2 <= k <= MAX_K:
         raise Refused(f"K must be from 2 to {MAX_K}.")
-    if not 1 <= len(models) <= k:
+    if not 1 <= len(chosen) <= k:
         raise Refused(f"Choose from 1 to {k} models: each writes at least one of a task's {k} candidates.")
-    if not project.prompts.filter(held_back="", report="").exists():
+    if not (prompts := project.prompts.filter(held_back="", report="")).exists():
         raise Refused("The project has no prompts to answer; import some first.")
-    params = {"models": {model.name: model.location for model in models}, "k": k, "options": options.as_dict()}
-    title = f"Generate with {', '.join(params['models'])}"  # type: ignore[arg-type]
-    return jobs.enqueue("generate", title, project.slug, params, after=[model.job for model in models if model.job])
+    reading = [each.label for each in chosen if each.spec["mode"] != "plain" and each.label != each.spec["name"]]
+    if reading and not corpus and not prompts.exclude(evidence=[]).exists():
+        raise Refused(f"{reading[0]} needs passages, and no prompt has any; choose a corpus.")
+    params = {
+        "models": {each.label: each.spec for each in chosen},
+        "k": k,
+        "options": options.as_dict(),
+        "corpus": corpus and corpus.key.hex,
+        "reranker": searching.reranker_location(options.reranker, scopes),
+    }
+    after = [*(each.job for each in chosen if each.job), *(corpora.awaited(corpus) if corpus else [])]
+    return jobs.enqueue("generate", f"Generate with {', '.join(x.label for x in chosen)}", project.slug, params, after)
 
 
 def _waiting(project: Project, recipe: str, only_new: bool) -> list[int]:
@@ -47,10 +63,16 @@ def _waiting(project: Project, recipe: str, only_new: bool) -> list[int]:
     return list((ordered.filter(has_task=False) if only_new else ordered).values_list("id", flat=True))
 
 
-def _store(project: Project, prompt_id: int, recipe: str, candidates: list[dict[str, Any]]) -> bool:
+def _store(
+    project: Project, prompt_id: int, recipe: str, candidates: list[dict[str, Any]], shown: list[Passage]
+) -> bool:
     prompt = Prompt.objects.select_for_update(no_key=True).filter(pk=prompt_id).first()
     if not prompt or prompt.tasks.filter(recipe=recipe).exists():
         return False
+    if (evidence := merged(prompt.evidence, shown)) is None:  # another job added other passages meanwhile
+        return False
+    if evidence != prompt.evidence:
+        Prompt.objects.filter(pk=prompt_id).update(evidence=evidence)
     project.refresh_from_db(fields=["labelers_per_task", "overlap_share"])
     prompt.tasks.create(
         project=project,
@@ -65,7 +87,7 @@ def _store(project: Project, prompt_id: int, recipe: str, candidates: list[dict[
 def run(attempt: Attempt) -> dict[str, Any]:
     job, params = attempt.job, attempt.job.params
     project, options = Project.objects.get(slug=job.scope), GenerationOptions.parse(params["options"])
-    recipe = content_id(sorted(params["models"]), options.seed)
+    recipe = content_id(sorted(params["models"]), options.seed, *filter(None, [params.get("corpus")]))
     # The counts and the prompts that gave no task are stored with each prompt, for the next attempt.
     saved = attempt.row.get().result or {}
     skipped: list[int] = saved.pop("skipped", [])
@@ -79,14 +101,14 @@ def run(attempt: Attempt) -> dict[str, Any]:
     def receive(event: dict[str, Any]) -> None:
         nonlocal done
         if event["event"] == "prompt":
-            cleaned = (candidate | {"text": clean_text(candidate["text"])} for candidate in event["candidates"])
+            cleaned = clean(event["candidates"])
             candidates = list({candidate["text"].strip(): candidate for candidate in cleaned}.values())
             done += 1
             with attempt.transaction():
                 if event["too_long"] or len(candidates) < 2:
                     counts["too_long" if event["too_long"] else "no_choice"] += 1
                     skipped.append(event["id"])
-                elif _store(project, event["id"], recipe, candidates):
+                elif _store(project, event["id"], recipe, candidates, event["evidence"]):
                     counts.update(tasks=1, candidates=len(candidates), fewer_than_k=int(len(candidates) < params["k"]))
                 attempt.row.update(result={**counts, "skipped": skipped})
         attempt.note("Sampling candidates", done, total)
@@ -94,9 +116,13 @@ def run(attempt: Attempt) -> dict[str, Any]:
     if waiting:
         with (attempt.folder / "prompts.jsonl").open("wb") as file:
             for ids in chunks(waiting, 500):
-                rows = {row["id"]: row for row in Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages")}
+                found = Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages", "evidence")
+                rows = {row["id"]: row for row in found}
                 file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids if pk in rows)
-        attempt.supervise("rankloop.ml.candidates:generate", params | {"prompts": "prompts.jsonl"}, receive)
+        how = corpora.pinned(attempt), options.search, params["reranker"]
+        models = {label: answering.with_corpus(spec, *how) for label, spec in params["models"].items()}
+        spec = params | {"models": models, "prompts": "prompts.jsonl"}
+        attempt.supervise("retrieval.generators.candidates:generate", spec, receive)
     figures.expire(project)
     if skipped and not counts["tasks"]:
         attempt.row.update(result=None)

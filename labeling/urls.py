@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from labeling.views import browse, data, jobs, people, projects, review, snapshots, work
+from labeling.views import browse, corpora, data, jobs, people, projects, review, snapshots, work
 
 in_project = [
     path("", projects.overview, name="overview"),
@@ -30,6 +30,11 @@ in_project = [
     path("settings/webhooks/", projects.webhook_list, name="webhooks"),
     path("settings/webhooks/<int:pk>/delete/", projects.delete_webhook, name="delete_webhook"),
     path("generate/", data.generate, name="generate"),
+    path("corpora/", corpora.corpus_list, name="corpora"),
+    path("corpora/<int:pk>/", corpora.corpus, name="corpus"),
+    path("corpora/<int:pk>/search/", corpora.search, name="search"),
+    path("corpora/<int:pk>/remove/", corpora.remove_documents, name="remove_documents"),
+    path("corpora/<int:pk>/delete/", corpora.delete, name="delete_corpus"),
     path("export/", data.export, name="export"),
     path("quality/", review.quality, name="quality"),
     path("review/", review.queue, name="review"),

@@ -6,7 +6,7 @@ import sys
 
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
-APPS = ("rankloop", "labeling", "training")
+APPS = ("rankloop", "retrieval", "labeling", "training")
 
 
 def _overview() -> str:

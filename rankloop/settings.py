@@ -49,6 +49,7 @@ INSTALLED_APPS = [
     "rankloop.accounts",
     "rankloop.jobs",
     "rankloop.catalog",
+    "retrieval",
     "labeling",
     "training",
 ]
@@ -88,6 +89,7 @@ TEMPLATES = [
 STATIC_URL = "/static/"
 STATICFILES_DIRS = [_checkout / "static"] if _in_checkout else []
 WHITENOISE_USE_FINDERS = True  # no collectstatic step
+DATA_UPLOAD_MAX_NUMBER_FILES = 500  # each holds a file open; more go in a zip file
 USE_I18N = False
 TIME_ZONE = "UTC"
 
@@ -157,11 +159,12 @@ JOB_KINDS = {
     "figures": ("labeling.figures:run", "default"),
     "erase": ("labeling.erasure:run", "default"),
     "webhook": ("labeling.webhooks:run", "webhooks"),
+    "index": ("retrieval.building:run", "index"),
     "generate": ("labeling.generation:run", "generate"),
     "train": ("training.job:run", "train"),
 }
 # Jobs that one device runs at once, by queue. Imports and generation never wait behind training.
-JOB_SLOTS = {"default": 4, "webhooks": 2, "generate": 1, "train": 1}
+JOB_SLOTS = {"default": 4, "webhooks": 2, "index": 1, "generate": 1, "train": 1}
 JOB_CHORES = ["rankloop.jobs.services:recover", "labeling.webhooks:announce"]  # on each of the dispatcher's ticks
 JOB_STALE_SECONDS = 30
 JOB_MAX_CRASHES = 5

@@ -12,9 +12,9 @@ from labeling import people, projects, screening
 from labeling.exporting.export import Export
 from labeling.formats import reading
 from labeling.importing import job as importing
-from labeling.importing import uploads
 from labeling.importing.files import Options
 from labeling.importing.store import Store
+from rankloop import uploads
 from rankloop.accounts.models import Role, Token
 from rankloop.jobs import supervisor
 from rankloop.text.decoding import Row
@@ -111,7 +111,7 @@ def import_file(project, content, name="data.jsonl", **options):
     if not isinstance(content, bytes):
         content = "".join(json.dumps(row) + "\n" for row in content).encode()
     return finish(
-        importing.start(project, Options(**options), upload=uploads.stage(project, [(name, io.BytesIO(content))]))
+        importing.start(project, Options(**options), upload=uploads.stage(project.slug, [(name, io.BytesIO(content))]))
     )
 
 

@@ -1,9 +1,12 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from rankloop.ml import resident
+from rankloop.ml.process import Channel
 from tests import tiny
 
 settings.register_profile(
@@ -20,7 +23,7 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in ("ml", "algorithms"):
+        if item.path.parent.name in ("ml", "algorithms", "engine", "generators"):
             item.add_marker("once")
 
 
@@ -35,6 +38,49 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return tiny.model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    return tiny.sentence_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def tiny_t5(tmp_path_factory):
+    return tiny.seq2seq(tmp_path_factory.mktemp("t5"), feed_forward_proj="gated-gelu", tie_word_embeddings=False)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_process_is_left():
+    yield
+    resident.stop()
+
+
+@pytest.fixture(scope="session")
+def indexed(tmp_path_factory):
+    """Build an index in this process, from {id: text}, or from {file name: bytes}."""
+    from retrieval.engine.build import build
+    from retrieval.engine.search import Search
+
+    def indexed(given, old=None, deleted=(), encoder=None, query_encoder=None, changed=(), encoding="", **options):
+        folder = tmp_path_factory.mktemp("index")
+        rows = [{"_id": key, "text": text} for key, text in given.items() if isinstance(text, str)]
+        files = [("rows.jsonl", tiny.write_lines(folder / "rows", rows))] if rows else []
+        for name, content in given.items():
+            if isinstance(content, bytes):
+                files.append((name, folder / str(len(files))))
+                files[-1][1].write_bytes(content)
+        encoders = encoder and {"passage": encoder, "query": query_encoder or encoder}
+        spec = {"files": files, "deleted": list(deleted), "encoding": encoding, "options": options, "changed": changed}
+        spec |= {"encoders": encoders, "old": old and old.folder, "folder": str(folder / "made")}
+        result = build(spec, Channel(lambda _: None))
+
+        def search(query, method="bm25", k=10, **more):
+            return Search(spec["folder"], method, query_encoder or encoder or "", **more).hits([query], k)[0]
+
+        return SimpleNamespace(**result, folder=spec["folder"], search=search)
+
+    return indexed
 
 
 @pytest.fixture(scope="session")

@@ -62,6 +62,41 @@ def encoder(folder: Path, kind="bert") -> str:
     return str(folder)
 
 
+def sentence_encoder(folder: Path) -> str:
+    from sentence_transformers import SentenceTransformer
+
+    made = SentenceTransformer(encoder(folder / "bert"), device="cpu")
+    made.max_seq_length = 128
+    made.save(str(folder / "model"), create_model_card=False)
+    return str(folder / "model")
+
+
+def seq2seq(folder: Path, kind="t5", **settings) -> str:
+    """T5's tokenizer ends a text with its stop token; BART's also starts it with one."""
+    import torch
+    from tokenizers import processors
+    from transformers import AutoConfig, AutoModelForSeq2SeqLM
+
+    words = tokenizer(template=None)
+    template, special = "<|im_start|> " * (kind == "bart") + "$A <|im_end|>", [("<|im_start|>", 0), ("<|im_end|>", 1)]
+    words.backend_tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=special)
+    words.unk_token = "<|im_start|>"
+    sizes = {"vocab_size": len(words), "d_model": 32, "eos_token_id": 1, "pad_token_id": 0, "decoder_start_token_id": 1}
+    if kind == "bart":
+        each = {"layers": 2, "attention_heads": 4, "ffn_dim": 64}
+        sizes |= {f"{side}_{name}": x for side in ("encoder", "decoder") for name, x in each.items()}
+        sizes |= {"init_std": 0.3, "forced_eos_token_id": None, "scale_embedding": True}
+    else:
+        sizes |= {"num_layers": 2, "num_heads": 4, "d_kv": 6, "d_ff": 64}
+    torch.manual_seed(0)
+    made = AutoModelForSeq2SeqLM.from_config(AutoConfig.for_model(kind, **sizes | settings))
+    for tensor in made.state_dict().values():
+        tensor += 0.1 * torch.randn_like(tensor)
+    made.save_pretrained(folder)
+    words.save_pretrained(folder)
+    return str(folder)
+
+
 def records(count=12):
     """Native records in which the response with the most letters "a" is always ranked first."""
     return [

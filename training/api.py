@@ -10,7 +10,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from labeling.access import model_scopes
+from labeling.access import corpus_scopes, model_scopes
 from labeling.api.base import ProjectView
 from rankloop.accounts.models import Role
 from rankloop.catalog import download
@@ -18,6 +18,7 @@ from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Checkpoint
 from rankloop.errors import Refused
 from rankloop.schema import settings_field
+from retrieval import corpora
 from training import launching, texts
 from training.algorithms.config import METHODS
 from training.models import PretrainText, Run
@@ -32,6 +33,7 @@ class Launch(serializers.Serializer):
     preset = serializers.ChoiceField(list(launching.PRESETS), default="standard")
     settings = settings_field(*(method.options for method in METHODS.values()))
     snapshot = serializers.CharField(default="", help_text="Its name; by default a new one.")
+    corpus = serializers.CharField(default="", allow_blank=True, help_text="Its name, for dpr and rag.")
 
 
 class RunSerializer(serializers.Serializer):
@@ -63,6 +65,8 @@ def _request(view: ProjectView) -> launching.Request:
         given["pretrain_text"] = PretrainText.objects.filter(project=view.project, pk=pk).first()
         if not given["pretrain_text"]:
             raise Refused("pretrain_text is not the id of one of this project's texts.")
+    scopes = corpus_scopes(view.request.user, view.project)
+    given["corpus"] = corpora.find(given["corpus"], scopes) if given["corpus"] else None
     return launching.Request(**given)
 
 

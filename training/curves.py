@@ -21,6 +21,15 @@ CHARTS = [
         "Untied pairs ordered as the labeler did. It should pass the rule that the longer response wins.",
         {"train_accuracy": "training", "validation_accuracy": "validation", "validation_longer_wins": "longer wins"},
     ),
+    *(
+        (
+            f"Top-{k} accuracy",
+            f"Questions with a right passage among the first {k}. The encoder should rise, and pass BM25.",
+            {f"validation_top_{k}": "encoder", f"validation_bm25_top_{k}": "BM25"},
+        )
+        for k in (1, 5, 20)
+    ),
+    ("Exact match", "Answers that equal a demonstration. It should rise.", {"validation_exact_match": "validation"}),
     (
         "Reward",
         "The reward model's mean score, with demonstrations at 0. It should rise.",

@@ -14,11 +14,13 @@ from django.db.models.functions import Length
 
 from labeling.models import Candidate, Demonstration, Project, Prompt, Snapshot, Split, Status
 from rankloop.errors import Refused
-from training.algorithms.config import Method, OnlineOptions
+from rankloop.evidence import grounded
+from training.algorithms.config import Method, OnlineOptions, RAGOptions, RetrievalOptions
 from training.algorithms.cost import Amount, Cost, Machine
 from training.models import Run
 
 CHARACTERS_PER_TOKEN = 4
+PASSAGE_TOKENS = 180  # a usual passage, at the default limit
 SAMPLE = 200  # lengths are those of the newest prompts
 REMEDIES = {
     "demonstrations": "write or import some, or set top_ranked to true",
@@ -77,10 +79,14 @@ def _amount(project: Project, kinds: list[str], count: int, options: Any) -> Amo
     if labels is None:
         return Amount(count, 0, 0)
     ids = set(newest := labels.order_by("-id").values_list(field, flat=True)[:SAMPLE])
-    messages = Prompt.objects.filter(pk__in=ids).values_list("messages", flat=True)
+    rows = Prompt.objects.filter(pk__in=ids).values_list("messages", "evidence")
+    messages = [own if isinstance(options, RetrievalOptions) else grounded(own, evidence) for own, evidence in rows]
     prompt = fmean(sum(len(turn["content"]) for turn in each) for each in messages) / CHARACTERS_PER_TOKEN
     if isinstance(options, OnlineOptions):
         responses = float(options.responses * options.max_new_tokens)
+    elif isinstance(options, RetrievalOptions):
+        read = options.passages if isinstance(options, RAGOptions) else 1 + vars(options)["negatives"]
+        responses = read * PASSAGE_TOKENS
     else:
         texts: Any = Demonstration if field == "prompt_id" else Candidate
         lengths = texts.objects.filter(prompt__in=ids).values_list(Length("text"), flat=True)

@@ -2,14 +2,19 @@ from typing import Any
 
 from django import forms
 
-from labeling.models import Project
+from labeling.access import ProjectRequest, corpus_scopes, model_scopes
+from labeling.forms import CorpusField
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
+from rankloop.pages import posted
+from retrieval import corpora
+from retrieval.engine.options import DEFAULT_ENCODER
 from training import launching, texts
 from training.algorithms.config import METHODS
 from training.models import PretrainText, Run
 
 ALL = "all"  # SFT, reward model and PPO, one after another
+STARTS = {"dpr": DEFAULT_ENCODER, "rag": "google/flan-t5-small"}
 REWARD_HELP = {
     "sft": "With one, the run keeps the validated checkpoint that scores best.",
     "dpo": "DPO does not learn from it; it only scores the sample outputs.",
@@ -27,6 +32,7 @@ class LaunchForm(forms.Form):
         widget=forms.TextInput({"list": "rewards", "autocomplete": "off"}),
         help_text="One from the catalog, or a Hugging Face id. It may have another tokenizer.",
     )
+    corpus = CorpusField(empty_label=None)
     pretrain_text: Any = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
     upload = forms.FileField(
         label="Or upload one", required=False, help_text="Plain text, mixed in so that the model forgets less."
@@ -34,10 +40,8 @@ class LaunchForm(forms.Form):
     snapshot = forms.ChoiceField(label="Data", required=False)
     preset = forms.ChoiceField(choices=launching.PRESETS, initial="quick", widget=forms.RadioSelect)
 
-    def __init__(
-        self, data: Any, files: Any, project: Project, method: str, scopes: list[str], like: Run | None = None
-    ) -> None:
-        usable, own = list(catalog.usable(scopes)), METHODS.get(method)
+    def __init__(self, request: ProjectRequest, method: str, like: Run | None = None) -> None:
+        project, usable, own = request.project, list(catalog.usable(model_scopes(request.user))), METHODS.get(method)
         self.project, self.method = project, method
         self.models = [c.name for c in usable if c.kind == Kind.POLICY] + [catalog.DEFAULT_MODEL]
         self.rewards = [c.name for c in usable if c.kind == Kind.REWARD]
@@ -51,10 +55,13 @@ class LaunchForm(forms.Form):
             "reward_model": next(iter(self.rewards), "") if own and own.reward_model == "required" else "",
             "pretrain_text": None if method == "sft" else own_texts.first(),
         }
+        if own and own.takes_corpus:
+            self.models = [c.name for c in usable if c.kind == own.makes] + [STARTS[method]]
+            initial["model"] = STARTS[method]
         if like:
-            initial |= {name: getattr(like, name) for name in ("model", "reward_model", "pretrain_text")}
+            initial |= {name: getattr(like, name) for name in ("model", "reward_model", "pretrain_text", "corpus")}
             initial |= {"snapshot": like.snapshot.name, "preset": "standard"}
-        super().__init__(data, files, initial=initial)
+        super().__init__(posted(request), request.FILES or None, initial=initial)
         fields: dict[str, Any] = self.fields
         names = project.snapshots.filter(discarded=False, holds_erased=False).exclude(sha256="").order_by("-id")
         fields["snapshot"].choices = [("", "Today's, in a new snapshot"), *names.values_list("name", "name")]
@@ -67,6 +74,10 @@ class LaunchForm(forms.Form):
             fields["name"].help_text = "The three checkpoints get this name with -sft, -rm and -ppo."
         if not own or own.reward_model == "none":
             del fields["reward_model"]
+        fields["corpus"].queryset = corpora.visible(corpus_scopes(request.user, project))
+        fields["corpus"].required = False
+        if not own or not own.takes_corpus:
+            del fields["corpus"]
         if own and not own.takes_text:
             del fields["pretrain_text"], fields["upload"]
 
@@ -74,10 +85,8 @@ class LaunchForm(forms.Form):
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
-        reward_model = given.get("reward_model", "")
-        request = launching.Request(
-            self.method, given["name"], given["model"], reward_model, text, given["preset"], settings, given["snapshot"]
-        )
+        models, data = (given["model"], given.get("reward_model", "")), (given["snapshot"], given.get("corpus"))
+        request = launching.Request(self.method, given["name"], *models, text, given["preset"], settings, *data)
         return launching.chain(request) if self.method == ALL else [request]
 
 

@@ -9,6 +9,7 @@ from rankloop import files
 from rankloop.errors import Refused
 from rankloop.jobs.attempt import Attempt
 from rankloop.text.clean import clean
+from retrieval import corpora
 from training import lineage
 from training.models import Run
 
@@ -46,7 +47,9 @@ def _train(run: Run, attempt: Attempt) -> None:
                 run.points.create(step=event["step"], values=event["values"], samples=clean(event.get("samples")))
                 attempt.log(f"Step {event['step']}: " + ", ".join(f"{k} {v:.4g}" for k, v in event["values"].items()))
 
+    version = corpora.pinned(attempt)
     spec = {
+        "index": version and {"folder": version.path, "encoders": version.encoders, **version.locations},
         **attempt.job.params,
         "method": run.method,
         "options": run.options,
@@ -56,6 +59,8 @@ def _train(run: Run, attempt: Attempt) -> None:
         "earlier": attempt.earlier_folders(),
     }
     run.result = attempt.supervise("training.algorithms.train:train", spec, receive)
+    assert run.result
+    run.result |= {"corpus": version.name} if version else {}
     model = attempt.folder / "model"
     lineage.write(run, model)
     files.sync(model)  # the slow part, kept out of the transaction

@@ -16,6 +16,8 @@ from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
 from rankloop.jobs.models import State
 from rankloop.ml import shape
+from retrieval import corpora
+from retrieval.models import Corpus
 from training import forecast
 from training.algorithms.config import METHODS, Method
 from training.algorithms.cost import Cost
@@ -38,6 +40,7 @@ class Request:
     preset: str = "standard"
     settings: Mapping[str, object] = field(default_factory=dict)
     snapshot: str = ""  # by default a new one
+    corpus: Corpus | None = None
 
 
 def _options(project: Project, request: Request) -> tuple[Method, Any]:
@@ -48,7 +51,13 @@ def _options(project: Project, request: Request) -> tuple[Method, Any]:
     if method.reward_model == "required" and not request.reward_model:
         raise Refused(f"{request.method.upper()} needs a reward model; train one first, and name it.")
     if method.reward_model == "none" and request.reward_model:
-        raise Refused("A reward model run takes no reward model; to go on from one, name it as the model.")
+        raise Refused("This method takes no reward model; to go on training one, name it as the model.")
+    if method.takes_corpus != bool(request.corpus):
+        raise Refused("DPR and RAG need a corpus, and no other method takes one: they read each prompt's evidence.")
+    if request.method == "rag" and request.corpus and (version := request.corpus.current) and not version.encoders:
+        raise Refused(
+            f"RAG trains the query encoder of dense search; give the corpus {request.corpus.name} an encoder."
+        )
     if request.pretrain_text and not method.takes_text:
         raise Refused("Only SFT, PPO and RLOO use pretraining text.")
     if "ptx_coef" in request.settings and options.ptx_coef and not request.pretrain_text:
@@ -61,11 +70,14 @@ def _options(project: Project, request: Request) -> tuple[Method, Any]:
 
 def _shape(name: str, scopes: catalog.Scopes, kind: Kind | None) -> shape.Shape | None:
     model = catalog.resolve(name, scopes, kind)
+    if model.server:
+        raise Refused(f"{name} is a remote model, whose weights cannot be trained here.")
     if not (config := catalog.config(model)):
         return None
     if not model.job:
         catalog.check_kind(name, catalog.kind_of(config), kind)
-        shape.check_use(name, config, writes=kind == Kind.POLICY)
+        if kind not in (Kind.ENCODER, Kind.SEQ2SEQ):
+            shape.check_use(name, config, writes=kind == Kind.POLICY)
     return shape.Shape.of(config)
 
 
@@ -88,7 +100,9 @@ def _check(project: Project, request: Request, scopes: catalog.Scopes, origin: s
     if snapshot and snapshot.holds_erased:
         raise Refused(f"The snapshot {snapshot.name} holds data that has been erased since; train on a new one.")
     forecast.require_data(project, snapshot, method, options)
-    model = reward = _shape(origin or request.model, scopes, Kind.POLICY if method.makes == Kind.POLICY else None)
+    model = reward = _shape(
+        origin or request.model, scopes, None if method.makes == Kind.REWARD else Kind(method.makes)
+    )
     if not origin and request.reward_model:
         reward = _shape(request.reward_model, scopes, Kind.REWARD)
     mixes = bool(request.pretrain_text and options.ptx_coef)
@@ -143,6 +157,7 @@ def _create(project: Project, checked: _Checked, scopes: catalog.Scopes, snapsho
         "model": model.name,
         "reward_model": reward.name if reward else "",
         "pretrain_text": request.pretrain_text,
+        "corpus": request.corpus.name if request.corpus else "",
     }
     if run := _same_run(project, request.name, fields | ({"snapshot": checked.snapshot} if checked.snapshot else {})):
         return run
@@ -150,6 +165,9 @@ def _create(project: Project, checked: _Checked, scopes: catalog.Scopes, snapsho
     parents = [model, *([reward] if reward else [])]
     locations = {"model": model.location, "reward_model": reward and reward.location}
     waits_for = [snapshot.job, *(parent.job for parent in parents if parent.job)]
+    if request.corpus:
+        locations["corpus"] = request.corpus.key.hex
+        waits_for += corpora.awaited(request.corpus)
     job = jobs.enqueue("train", f"{method.title}: {request.name}", project.slug, locations, after=waits_for)
     checkpoint = catalog.create(
         request.name,

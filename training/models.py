@@ -35,6 +35,7 @@ class Run(models.Model):
     options = models.JSONField()
     model = models.TextField()
     reward_model = models.TextField(blank=True)
+    corpus = models.TextField(blank=True)  # its name
     pretrain_text = models.ForeignKey(PretrainText, models.PROTECT, null=True, related_name="+")
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, related_name="+")
     checkpoint = models.OneToOneField(Checkpoint, models.CASCADE, related_name="+")
@@ -64,6 +65,8 @@ class Run(models.Model):
             notes.append(
                 f"{too_long:,} prompts were left out: too long for max_length, or refused by the chat template."
             )
+        if unmatched := self.counts.get("no_positive"):
+            notes.append(f"{unmatched:,} prompts were left out: no passage is known to answer them.")
         if self.counts.get("held_out_pairs") == 0:
             notes.append("The held-out labelers ranked only prompts that were trained on, so they give no figure.")
         if self.method == "ppo" and not self.pretrain_text_id:
@@ -80,6 +83,7 @@ class Run(models.Model):
             "job": self.job_id,
             "model": self.model,
             "reward_model": self.reward_model or None,
+            "corpus": self.corpus or None,
             "snapshot": self.snapshot.sha256 or None,
             "settings": self.options,
             "counts": self.counts,

@@ -36,7 +36,7 @@ def _forms(request: ProjectRequest, method: str) -> tuple[LaunchForm, OptionsFor
     if method not in TITLES:
         raise Http404
     like = next((run for run in _chosen(request, "clone") if run.method == method), None)
-    form = LaunchForm(posted(request), request.FILES or None, request.project, method, model_scopes(request.user), like)
+    form = LaunchForm(request, method, like)
     return form, None if method == ALL else OptionsForm(
         METHODS[method].options, posted(request), like.options if like else None
     )

@@ -8,20 +8,22 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from labeling import erasure, generation, snapshots
-from labeling.access import model_scopes
+from labeling.access import corpus_scopes, model_scopes
 from labeling.api.base import ProjectView, parameters
 from labeling.api.jobs import JobSerializer, started
 from labeling.exporting.asking import ExportForm
-from labeling.importing import files, uploads
+from labeling.importing import files
 from labeling.importing import job as importing
 from labeling.models import Snapshot
 from labeling.views.data import download
+from rankloop import uploads
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
-from rankloop.ml.options import GenerationOptions
 from rankloop.schema import settings_field
 from rankloop.text.clean import clean_text
 from rankloop.text.writers import FILE_TYPES
+from retrieval import corpora
+from retrieval.generators.options import MODES, GenerationOptions
 
 starts_a_job = extend_schema(responses={202: JobSerializer})
 
@@ -41,7 +43,7 @@ class Uploads(ProjectView):
     @extend_schema(responses={201: Upload})
     def post(self, request: Request, slug: str) -> Response:
         file = self.given()["file"]
-        return Response({"upload": uploads.stage(self.project, [(file.name, file)])}, status=201)
+        return Response({"upload": uploads.stage(self.project.slug, [(file.name, file)])}, status=201)
 
 
 class Import(serializers.Serializer):
@@ -80,11 +82,14 @@ class Preview(Imports):
     def post(self, request: Request, slug: str) -> Response:
         given = self.given()
         upload, _ = given.pop("upload"), given.pop("dataset")
-        return Response(files.preview(uploads.staged(self.project, upload)[0], files.Options(**given)))
+        return Response(files.preview(uploads.staged(self.project.slug, upload)[0], files.Options(**given)))
 
 
 class Generation(serializers.Serializer):
-    models = serializers.ListField(child=serializers.CharField(), max_length=9, help_text="Catalog names or Hub ids.")
+    models = serializers.ListField(
+        child=serializers.CharField(), max_length=9, help_text=f"MODEL, or MODE:MODEL with one of {', '.join(MODES)}."
+    )
+    corpus = serializers.CharField(default="", allow_blank=True, help_text="Its name.")
     k = serializers.IntegerField(default=None, allow_null=True)
     settings = settings_field(GenerationOptions)
 
@@ -98,7 +103,8 @@ class Generations(ProjectView):
     @starts_a_job
     def post(self, request: Request, slug: str) -> Response:
         given, scopes = self.given(), model_scopes(request.user)
-        return started(generation.start(self.project, given["models"], given["k"], given["settings"], scopes))
+        corpus = given["corpus"] and corpora.find(given["corpus"], corpus_scopes(request.user, self.project))
+        return started(generation.start(self.project, given["models"], given["k"], given["settings"], scopes, corpus))
 
 
 class Download(ProjectView):

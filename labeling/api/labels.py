@@ -20,6 +20,7 @@ class PromptSerializer(serializers.ModelSerializer):
         fields = [
             "id",
             "messages",
+            "evidence",
             "user_id",
             "source",
             "split",

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from labeling.api import data, jobs, labels, people, projects, work
+from labeling.api import corpora, data, jobs, labels, people, projects, work
 
 of_assignment = {
     "ranking/": work.SubmitRanking,
@@ -38,6 +38,12 @@ of_project = {
     "imports/": data.Imports,
     "imports/preview/": data.Preview,
     "generations/": data.Generations,
+    "corpora/": corpora.Corpora,
+    "corpora/<int:pk>/": corpora.CorpusDetail,
+    "corpora/<int:pk>/documents/": corpora.Documents,
+    "corpora/<int:pk>/changes/": corpora.Changes,
+    "corpora/<int:pk>/search/": corpora.Search,
+    "corpora/<int:pk>/ask/": corpora.Ask,
     "export/": data.Download,
     "erasures/": data.Erasures,
     "snapshots/": data.Snapshots,

@@ -22,9 +22,16 @@ class ShownCandidate(serializers.Serializer):
     cut_off = serializers.BooleanField()
 
 
+class ShownPassage(serializers.Serializer):
+    number = serializers.IntegerField(help_text="What a citation such as [1] points to.")
+    origin = serializers.CharField(allow_blank=True)
+    text = serializers.CharField()
+
+
 class Shown(serializers.Serializer):
     assignment = serializers.IntegerField()
     prompt = serializers.ListField(child=serializers.DictField(child=serializers.CharField()))
+    evidence = ShownPassage(many=True)
     candidates = ShownCandidate(many=True)
     questions = Question(many=True)
     draft = serializers.DictField(allow_null=True)

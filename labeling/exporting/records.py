@@ -15,7 +15,7 @@ from labeling.models import Ranking as StoredRanking
 from labeling.screening import duplicates_of_training
 
 CHUNK = 250
-PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "released", "report", "extra")
+PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "released", "report", "extra", "evidence")
 LABEL = ("uid", "status", "seconds", "guidelines_version", "created_at", "extra", "labeler__name", "labeler__excluded")
 
 

@@ -6,14 +6,13 @@ from labeling.formats import fields, native
 from labeling.formats.fields import Fields
 from labeling.formats.records import Demonstration, Messages, Record, Response
 from rankloop.errors import Refused
+from rankloop.text.rows import fold
 
 CONVERSATIONS = ("messages", "conversations", "conversation")
 QUESTIONS = ("instruction", "question", "query")
 ANSWERS = ("completion", "response", "output", "answer", "demonstration")
 # In a table's header, these show that it is the header.
-MAIN_NAMES = frozenset(
-    map(fields.fold, ("prompt", "prompts", "input", "chosen", "message_id", *CONVERSATIONS, *QUESTIONS))
-)
+MAIN_NAMES = frozenset(map(fold, ("prompt", "prompts", "input", "chosen", "message_id", *CONVERSATIONS, *QUESTIONS)))
 
 
 def _history(row: Fields) -> Messages:

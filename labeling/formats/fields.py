@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -11,6 +10,7 @@ import orjson
 from labeling.formats.records import Extra, Messages
 from rankloop.errors import Refused
 from rankloop.text.clean import parse_json
+from rankloop.text.rows import as_text, fold
 
 MAX_NAME = 150
 ROLES = {
@@ -30,12 +30,6 @@ LIST_NAMES = frozenset(("responses", "rankings", "demonstrations", "history", "c
 TRUE, FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0", "")
 
 
-@lru_cache(maxsize=4096)
-def fold(name: str) -> str:
-    """`User ID `, `user-id` and `userId` are all `userid`."""
-    return "".join(filter(str.isalnum, name.casefold()))
-
-
 def is_parts(value: Any) -> bool:
     """Content as OpenAI's API has it: a list of text parts."""
     return (
@@ -46,12 +40,9 @@ def is_parts(value: Any) -> bool:
 def text(value: Any, what: str) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, bool | int | float):
-        # A column of ids with a gap in it comes out of pandas as 7.0.
-        return str(int(value) if isinstance(value, float) and value.is_integer() else value).lower()
     if is_parts(value):
         return "".join(text(part.get("text", part.get("value")), what) for part in value)
-    raise Refused(f"{what} is missing." if value is None else f"{what} must be text.")
+    return as_text(value, what)
 
 
 def number(value: Any, what: str) -> float:

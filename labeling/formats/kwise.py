@@ -5,9 +5,10 @@ from statistics import fmean
 from typing import Any
 
 from labeling.formats import conversations, native
-from labeling.formats.fields import Fields, fold
+from labeling.formats.fields import Fields
 from labeling.formats.records import Ranking, Record, Response, content_id
 from rankloop.errors import Refused
+from rankloop.text.rows import fold
 
 NUMBERED = re.compile(r"(response|answer|completion|candidate|output|prediction|text)(\d{1,2}|[a-i])")
 TIES = ("tie", "equal", "both", "draw")

@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from labeling.formats import fields
-from labeling.formats.fields import Fields, fold
+from labeling.formats.fields import Fields
 from labeling.formats.records import MAX_K, Demonstration, Label, Ranking, Record, Response
 from rankloop.errors import Refused
+from rankloop.evidence import Passage
+from rankloop.text.clean import parse_json
+from rankloop.text.rows import fold
 
 MAX_RESPONSES = 1000
 MAX_RANKED = 100
+MAX_PASSAGES = 999
 STATUSES = ("current", "superseded", "rejected", "excluded", "gold", "reported", "duplicates_training")
 
 
@@ -19,9 +24,9 @@ def _names(names: str) -> frozenset[str]:
 
 
 RECORD_NAMES = _names(
-    "prompt_id prompt user_id source split held_back released report responses rankings demonstrations tasks"
+    "prompt_id prompt user_id source split held_back released report evidence responses rankings demonstrations tasks"
 )
-RESPONSE_NAMES = _names("text model sampling seed finish_reason")
+RESPONSE_NAMES = _names("text model sampling seed finish_reason passages corpus_version")
 LABEL_NAMES = _names(
     "ranking_id demonstration_id labeler status seconds guidelines_version created_at "
     "ranks ratings shown all_bad comment text"
@@ -42,6 +47,11 @@ def response(value: Any) -> Response:
     if not isinstance(value, dict):
         return Response(fields.text(value, "A response"))
     row = Fields(value)
+    numbered = isinstance(numbers := row.peek("passages"), list) and all(type(each) is int for each in numbers)
+    sources: Any = {
+        "passages": row.take("passages") if numbered else None,
+        "corpus_version": row.text("corpus_version"),
+    }
     return Response(
         fields.text(row.take("text", "content", "response", "answer"), "A response's `text`"),
         row.text("model"),
@@ -49,6 +59,7 @@ def response(value: Any) -> Response:
         _whole(row, "seed", 2**63),
         row.text("finish_reason"),
         row.rest(RESPONSE_NAMES),
+        **sources,
     )
 
 
@@ -102,10 +113,29 @@ def demonstration(value: Any) -> Demonstration:
     return Demonstration(text, **label_fields(row, "demonstration_id"))
 
 
+def evidence(row: Fields) -> list[Passage]:
+    """A text, or a list of texts or of objects with `text`. Anything else under that name is one more unknown field."""
+    if not (given := row.peek("evidence")):
+        if given is not None:
+            row.take("evidence")
+        return []
+    if isinstance(given, str) and given.startswith(('[{"', '["', "[]")):  # from a table
+        with suppress(Refused):
+            given = parse_json(given)
+    passages = [{"text": x} if isinstance(x, str) else x for x in (given if isinstance(given, list) else [given])]
+    if not all(isinstance(each, dict) and isinstance(each.get("text"), str) for each in passages):
+        return []
+    if len(passages) > MAX_PASSAGES:
+        raise Refused(f"A prompt may have {MAX_PASSAGES} passages of evidence, and this has {len(passages):,}.")
+    row.take("evidence")
+    return passages
+
+
 def record(row: Fields, prompt: Any) -> Record:
     """A record with what any format may say about a prompt."""
     _own_id(row, "prompt_id")  # it follows from the messages and the user ID
-    return Record(fields.prompt(prompt), row.name("user_id"), row.name("source"), fields.split(row.text("split")))
+    about = row.name("user_id"), row.name("source"), fields.split(row.text("split"))
+    return Record(fields.prompt(prompt), *about, evidence=evidence(row))
 
 
 def read(row: Fields, prompt: Any = None) -> Record:
@@ -146,10 +176,11 @@ def write(record: Record) -> Iterator[dict[str, Any]]:
         "source": record.source or None,
         "split": record.split,
         "held_back": record.held_back or None,
-        **_set(released=record.released, report=record.report),
+        **_set(released=record.released, report=record.report, evidence=record.evidence or None),
         "responses": [
             {"text": r.text, "model": r.model or None}
             | _set(sampling=r.sampling, seed=r.seed, finish_reason=r.finish_reason)
+            | (_set(passages=r.passages, corpus_version=r.corpus_version) if r.passages is not None else {})
             | r.extra
             for r in record.responses
         ],

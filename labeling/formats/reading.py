@@ -5,10 +5,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby, islice
 
 from labeling.formats import conversations, kwise, label_studio, native, oasst, preferences
-from labeling.formats.fields import Fields, fold
+from labeling.formats.fields import Fields
 from labeling.formats.records import Record
 from rankloop.errors import Refused
+from rankloop.text import squad
 from rankloop.text.decoding import Row
+from rankloop.text.rows import fold
 from rankloop.text.tables import ABOVE_HEADER
 
 # The first whose test a row passes reads it.
@@ -29,7 +31,7 @@ GROUPS: list[tuple[Callable[[Fields], str | None], Callable[[list[Fields]], Reco
 MAX_GROUP = 5000  # the pairs of 100 responses
 # What the import page offers to map a column to.
 MAPPABLE = (
-    *("prompt", "system", "user_id", "source", "split", "labeler", "chosen", "rejected", "demonstration"),
+    *("prompt", "system", "user_id", "source", "split", "labeler", "chosen", "rejected", "demonstration", "evidence"),
     *(f"{name}_{number}" for name in ("response", "rank") for number in range(1, 10)),
 )
 
@@ -49,6 +51,22 @@ def _mapped(row: Row, mapping: Mapping[str, str]) -> Fields:
     # A field that gives way to a mapped column is kept under another name.
     displaced = {f"original_{name}": value for name in moved if (value := fields.take(name)) is not None}
     return Fields(moved | displaced | fields.rest(), cells=row.cells)
+
+
+def _questions(rows: Iterable[Row]) -> Iterator[Row]:
+    """An article of SQuAD's gives a row for each question. With its title as their user ID, they share a split."""
+    for row in rows:
+        if not squad.is_article(row.data):
+            yield row
+            continue
+        try:
+            for own in squad.paragraphs(row.data):
+                passage = {"document_id": own.id, "title": own.title, "text": own.text}
+                shared = {"user_id": row.data["title"], "evidence": [passage]}
+                for asked in own.questions:
+                    yield Row(row.line, {"prompt": asked.text, "demonstrations": asked.answers, **shared})
+        except Refused as error:
+            yield Row(row.line, row.data, str(error))
 
 
 def _prepared(
@@ -77,7 +95,9 @@ def records(
 ) -> Iterator[tuple[Row, Record | None]]:
     """Each record with its first row, and each row that cannot be used with None and its `problem` set."""
     forest = oasst.Forest()
-    for (read_group, _), members in groupby(_prepared(rows, mapping, forest, left_out), lambda each: each[0]):
+    for (read_group, _), members in groupby(
+        _prepared(_questions(rows), mapping, forest, left_out), lambda each: each[0]
+    ):
         while group := list(islice(members, MAX_GROUP)):
             _, first, fields = group[0]
             try:

@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 
+from rankloop.evidence import Passage
+
 MAX_K = 9  # responses in one task
 
 Messages = list[dict[str, Any]]
@@ -25,6 +27,8 @@ class Response:
     seed: int | None = None
     finish_reason: str = ""
     extra: Extra = field(default_factory=dict)
+    passages: list[int] | None = None  # the numbers, in the prompt's evidence, of those that it was shown
+    corpus_version: str = ""  # in which they were found, as NAME@NUMBER
 
 
 @dataclass(slots=True, kw_only=True)
@@ -66,6 +70,7 @@ class Record:
     released: bool = False
     report: str = ""
     extra: Extra = field(default_factory=dict)
+    evidence: list[Passage] = field(default_factory=list)
     uid: str = ""
 
     def __post_init__(self) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 from labeling.formats import native
 from labeling.formats.records import Messages, Ranking, Record
 from labeling.formats.selection import Selection
+from rankloop.evidence import grounded
 from rankloop.text.writers import Columns
 
 Rows = Iterator[dict[str, Any]]
@@ -26,6 +27,7 @@ PAIR_COLUMNS = {
     "seconds": float,
     "all_bad": bool,
     "status": str,
+    "evidence": dict,
 }
 
 
@@ -51,6 +53,7 @@ def comparisons(record: Record, selection: Selection) -> Rows:
             "seconds": ranking.seconds,
             "all_bad": ranking.all_bad,
             "status": ranking.status,
+            "evidence": record.evidence or None,
         }
 
 
@@ -61,8 +64,13 @@ def _preferences(record: Record, selection: Selection) -> Iterator[tuple[str, st
             yield record.responses[better].text, record.responses[worse].text
 
 
+def _asked(record: Record) -> Messages:
+    """Other trainers get the evidence within the prompt, word for word as our own do."""
+    return grounded(record.messages, record.evidence)
+
+
 def _chat(record: Record) -> Messages:
-    return [{key: message[key] for key in CHAT_KEYS if key in message} for message in record.messages]
+    return [{key: message[key] for key in CHAT_KEYS if key in message} for message in _asked(record)]
 
 
 def _reply(text: str) -> Messages:
@@ -93,7 +101,7 @@ def hh(record: Record, selection: Selection) -> Rows:
     """The format has two speakers; a system message stands before the first."""
     speakers = {"assistant": "\n\nAssistant: ", "system": ""}
     start = (
-        "".join(speakers.get(m["role"], "\n\nHuman: ") + m["content"] for m in record.messages) + speakers["assistant"]
+        "".join(speakers.get(m["role"], "\n\nHuman: ") + m["content"] for m in _asked(record)) + speakers["assistant"]
     )
     for chosen, rejected in _preferences(record, selection):
         yield {"chosen": start + chosen, "rejected": start + rejected}
@@ -105,7 +113,7 @@ def sharegpt(record: Record, selection: Selection) -> Rows:
             "from": "function_call" if m.get("function_call") is True else SHAREGPT_ROLES[m["role"]],
             "value": m["content"],
         }
-        for m in record.messages
+        for m in _asked(record)
     ]
     for chosen, rejected in _preferences(record, selection):
         yield {

@@ -9,12 +9,12 @@ from typing import Any
 from labeling.duplicates import Screen, fingerprint
 from labeling.formats import fields, native, reading
 from labeling.formats.records import Record
-from labeling.importing.uploads import File
 from labeling.models import Project
 from rankloop.errors import Refused
 from rankloop.ranks import pairs
 from rankloop.text import decoding
 from rankloop.text.rows import Reader
+from rankloop.uploads import File
 
 PREVIEW_ROWS, PREVIEW_RECORDS = 200, 8
 Rejected = dict[str, Any]  # file, line, reason, and the row itself

@@ -7,10 +7,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from labeling.formats.fields import SPLITS
-from labeling.importing.uploads import File
 from rankloop.catalog.services import NAME
 from rankloop.errors import Interrupted, Refused
 from rankloop.text.decoding import check_size
+from rankloop.uploads import File
 
 PREFIX = re.compile(r"hf:(//datasets/)?|https://huggingface\.co/datasets/")
 DATA = re.compile(r"\.(jsonl?|ndjson|csv|tsv|parquet|xlsx|txt)(\.gz)?$")

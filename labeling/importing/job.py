@@ -11,10 +11,11 @@ from django.db.models import Count
 
 from labeling import figures, screening
 from labeling.formats.records import Record
-from labeling.importing import hub, uploads
+from labeling.importing import hub
 from labeling.importing.files import Options, Pass, Rejected
 from labeling.importing.store import Store
 from labeling.models import Project
+from rankloop import uploads
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
@@ -26,7 +27,7 @@ LISTED = 100
 def start(project: Project, options: Options, *, upload: str = "", dataset: str = "") -> Job:
     """Import an upload, by its key, or a data set on the Hub."""
     dataset = dataset and hub.check_name(dataset)
-    names = [dataset] if dataset else [file.name for file in uploads.staged(project, upload)]
+    names = [dataset] if dataset else [file.name for file in uploads.staged(project.slug, upload)]
     title = f"Import {names[0]}" + (f" and {len(names) - 1} more" if len(names) > 1 else "")
     return jobs.enqueue(
         "import", title, project.slug, {"upload": upload, "dataset": dataset, "options": asdict(options)}
@@ -51,7 +52,7 @@ def _batches(rows: Pass) -> Iterator[list[Record]]:
         batch.append(record)
         k = len(record.responses)
         texts = [*(m["content"] for m in record.messages), *(response.text for response in record.responses)]
-        texts += [demonstration.text for demonstration in record.demonstrations]
+        texts += [*(each.text for each in record.demonstrations), *(each["text"] for each in record.evidence)]
         size += 2 + k + len(record.rankings) * min(k, 20) ** 2 // 2 + sum(map(len, texts)) // 4000
         if size >= BATCH_ROWS:
             yield batch
@@ -66,7 +67,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
     if job.params["dataset"]:
         files = hub.download(job.params["dataset"], attempt.progress)
     else:
-        files = uploads.staged(project, job.params["upload"])
+        files = uploads.staged(project.slug, job.params["upload"])
         attempt.leftovers.append(files[0].path.parent)
     store = Store(project)
     try:

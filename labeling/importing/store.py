@@ -16,6 +16,7 @@ from labeling.formats.records import MAX_K, Record, content_id
 from labeling.models import Candidate, Demonstration, HeldBack, Labeler, Project, Prompt, Ranking, Status, Task
 from labeling.projects import labelers_wanted
 from labeling.review import disagreement_to_review, review_disagreements
+from rankloop.evidence import merged, titled
 from rankloop.sql import insert
 
 ANONYMOUS = "imported"
@@ -74,12 +75,20 @@ class Store:
 
     def _prompts(self, batch: list[Record]) -> dict[str, Known]:
         project = self.project
-        stored = {p.uid: p for p in project.prompts.filter(uid__in={record.uid for record in batch})}
+        stored = {
+            p.uid: p
+            for p in project.prompts.filter(uid__in={record.uid for record in batch}).select_for_update(no_key=True)
+        }
         new: dict[str, dict[str, Any]] = {}
         for record in batch:
+            same = vars(stored[record.uid]) if record.uid in stored else new.get(record.uid)
+            if same and record.evidence and merged(same["evidence"], record.evidence) is None:
+                # With other evidence it is another prompt: its responses' citations point into its own list.
+                record.uid = content_id(record.uid, [titled(each) for each in record.evidence])
+                stored |= {p.uid: p for p in project.prompts.filter(uid=record.uid)}
             if prompt := stored.get(record.uid):
                 if self._merge(vars(prompt), record):
-                    prompt.save(update_fields=["extra"])
+                    prompt.save(update_fields=["extra", "evidence"])
             elif record.uid in new:
                 self._merge(new[record.uid], record)
             else:
@@ -101,6 +110,7 @@ class Store:
             "project_id": project.pk,
             "uid": record.uid,
             "messages": record.messages,
+            "evidence": list(record.evidence),
             "user_id": record.user_id,
             "source": record.source,
             "extra": dict(record.extra),
@@ -124,7 +134,8 @@ class Store:
             self.notes[f"values of `{name[:40]}` that differ from the one the same prompt already has"] += 1
         lacking = {name: value for name, value in record.extra.items() if name not in prompt["extra"]}
         prompt["extra"].update(lacking)
-        return bool(lacking)
+        prompt["evidence"] += (more := record.evidence[len(prompt["evidence"]) :])
+        return bool(lacking or more)
 
     def _load(self, prompts: list[Prompt]) -> dict[str, Known]:
         known = {prompt.pk: Known(prompt.pk, not prompt.held_back and not prompt.report) for prompt in prompts}

@@ -22,6 +22,8 @@ class Prompt(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="prompts", db_index=False)
     uid = models.CharField(max_length=32)  # a hash of messages and user ID
     messages = JSONField()
+    # Its one numbered list of passages, copied whole. It only ever grows, so a citation never changes its meaning.
+    evidence = JSONField(default=list)
     user_id = models.CharField(max_length=200, blank=True)  # who submitted it, not who labels it
     source = models.CharField(max_length=200, blank=True)
     extra = JSONField(default=dict)  # fields of the imported row that mean nothing to us
@@ -68,3 +70,5 @@ class Candidate(models.Model):
     seed = models.BigIntegerField(null=True)
     finish_reason = models.TextField(blank=True)
     extra = JSONField(default=dict)
+    passages = JSONField(null=True)  # the numbers, in the prompt's evidence, of those that it was shown
+    corpus_version = models.TextField(blank=True)

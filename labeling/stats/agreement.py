@@ -8,8 +8,8 @@ from itertools import combinations
 
 import numpy as np
 
-from labeling.stats.votes import Array, Votes
-from rankloop.resampling import interval, resampled_sums
+from labeling.stats.votes import Votes
+from rankloop.resampling import Array, interval, resampled_sums
 
 VERDICTS = (-1, 0, 1)
 

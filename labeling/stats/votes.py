@@ -6,11 +6,9 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rankloop.chunks import chunks
-
-Array = NDArray[Any]
+from rankloop.resampling import Array
 
 
 class Ballot(NamedTuple):

@@ -8,20 +8,22 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
 
 from labeling import generation
-from labeling.access import ProjectRequest, model_scopes, requires
+from labeling.access import ProjectRequest, corpus_scopes, model_scopes, requires
 from labeling.exporting.asking import ExportForm
 from labeling.exporting.export import Export
 from labeling.forms import GenerateForm, ImportForm, UploadForm
-from labeling.importing import files, uploads
+from labeling.importing import files
 from labeling.importing import job as importing
 from labeling.importing.files import Options
+from rankloop import uploads
 from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
-from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
 from rankloop.jobs.models import Job
-from rankloop.ml.options import GenerationOptions
 from rankloop.pages import OptionsForm, posted, refusals_on
+from retrieval import corpora
+from retrieval.answering import WRITERS
+from retrieval.generators.options import GenerationOptions
 
 
 @requires(Role.RESEARCHER)
@@ -33,7 +35,7 @@ def upload(request: ProjectRequest) -> HttpResponse:
             if bool(file) == bool(dataset):
                 raise Refused("Choose a file or name a data set, one of the two.")
             if file:
-                return redirect("preview", project.slug, uploads.stage(project, [(file.name, file)]))
+                return redirect("preview", project.slug, uploads.stage(project.slug, [(file.name, file)]))
             return redirect("job", project.slug, importing.start(project, Options(), dataset=dataset).pk)
     return render(request, "labeling/import.html", {"form": form})
 
@@ -47,7 +49,7 @@ def preview(request: ProjectRequest, key: str) -> HttpResponse:
         options = form.options()
         if request.method == "POST":
             return redirect("job", project.slug, importing.start(project, options, upload=key).pk)
-        context["file"] = uploads.staged(project, key)[0]
+        context["file"] = uploads.staged(project.slug, key)[0]
         context |= files.preview(context["file"], options)
     form.offer(context.get("columns", []))
     return render(request, "labeling/preview.html", context)
@@ -67,14 +69,17 @@ def rejected_rows(request: ProjectRequest, job: int) -> FileResponse:
 @requires(Role.ADMIN)
 def generate(request: ProjectRequest) -> HttpResponse:
     project, scopes = request.project, model_scopes(request.user)
-    offered = [*catalog.visible(scopes).filter(kind=Kind.POLICY, ready=True).values_list("name", flat=True)]
-    form = GenerateForm(posted(request), [*offered, catalog.DEFAULT_MODEL], project.k)
+    offered = [*catalog.visible(scopes).filter(kind__in=WRITERS, ready=True).values_list("name", flat=True)]
+    own_corpora = corpora.visible(corpus_scopes(request.user, project))
+    form = GenerateForm(posted(request), [*offered, catalog.DEFAULT_MODEL], project.k, own_corpora)
+    form.initial["corpus"] = request.GET.get("corpus")
     if request.GET.get("model") in offered:
         form.initial["models"] = [request.GET["model"]]
     options = OptionsForm(GenerationOptions, posted(request))
     if form.is_valid() and options.is_valid():
         with refusals_on(form):
-            job = generation.start(project, form.names(), form.cleaned_data["k"], options.given(), scopes)
+            k, corpus = form.cleaned_data["k"], form.cleaned_data.get("corpus")
+            job = generation.start(project, form.names(), k, options.given(), scopes, corpus)
             return redirect("job", project.slug, job.pk)
     return render(request, "labeling/generate.html", {"form": form, "options": options})
 

@@ -38,8 +38,10 @@ def _task(project: Project, assignment: Assignment) -> Data:
     task = showing.shown(assignment)
     for turn in task["prompt"]:
         turn["html"] = markdown(turn["content"])
+    # By the prompt's list: marking what a candidate was not shown would tell the generators apart.
+    sources = [each["number"] for each in task["evidence"]] or None
     for candidate in task["candidates"]:
-        candidate["html"] = markdown(candidate["text"])
+        candidate["html"] = markdown(candidate["text"], sources)
     if assignment.task.kind == Task.Kind.WRITE:
         task["best"] = showing.best_candidate(assignment.task)
     key = f"{assignment.pk}-{assignment.created_at.timestamp()}"

@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404
 
 from labeling.models import Assignment, Candidate, Project, Ranking, Status, Task
 from rankloop import sql
+from rankloop.evidence import origin
 
 
 def shown(assignment: Assignment) -> dict[str, Any]:
@@ -16,10 +17,12 @@ def shown(assignment: Assignment) -> dict[str, Any]:
         f"SELECT id, text, finish_reason FROM labeling_candidate WHERE id IN ({marks})", *task.candidate_ids
     )
     candidates = {pk: {"text": text, "cut_off": reason == "length"} for pk, text, reason in found}
-    messages = orjson.loads(sql.execute("SELECT messages FROM labeling_prompt WHERE id = %s", task.prompt_id)[0][0])
+    [prompt] = sql.execute("SELECT messages, evidence FROM labeling_prompt WHERE id = %s", task.prompt_id)
+    messages, evidence = map(orjson.loads, prompt)
     return {
         "assignment": assignment.pk,
         "prompt": [{"role": message["role"], "content": message["content"]} for message in messages],
+        "evidence": [{"number": n, "origin": origin(x), "text": x["text"]} for n, x in enumerate(evidence, 1)],
         "candidates": [{"id": key, **candidates[task.candidate_ids[index]]} for key, index in assignment.shown],
     }
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
@@ -12,7 +14,8 @@ from django.db.models import Q, QuerySet
 from rankloop.catalog.models import Checkpoint, Kind
 from rankloop.errors import Refused
 from rankloop.jobs.models import STOPPED, Job
-from rankloop.ml.shape import is_reward
+from rankloop.ml import shape
+from rankloop.sql import M
 from rankloop.text.clean import parse_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -28,6 +31,8 @@ class Model:
     name: str
     location: str  # a Hub id or an absolute path
     job: Job | None = None  # the run that has still to make it
+    kind: str = ""  # where it is known without asking the Hub
+    server: dict[str, Any] | None = None  # for a remote model, whose location is its address
 
 
 def visible(scopes: Scopes) -> QuerySet[Checkpoint]:
@@ -50,7 +55,8 @@ def descendants(snapshots: Collection[str]) -> list[str]:
 
 
 def kind_of(config: dict[str, Any]) -> Kind:
-    return Kind.REWARD if is_reward(config) else Kind.POLICY
+    tests = {Kind.REWARD: shape.is_reward, Kind.SEQ2SEQ: shape.is_seq2seq, Kind.ENCODER: shape.is_encoder}
+    return next((each for each, test in tests.items() if test(config)), Kind.POLICY)
 
 
 def _folder_config(folder: Path) -> dict[str, Any]:
@@ -61,6 +67,8 @@ def _folder_config(folder: Path) -> dict[str, Any]:
 
 def config(model: Model) -> dict[str, Any]:
     """Its config.json or, until it is made, that of the model it starts from. Empty if the Hub cannot be reached."""
+    if model.server:
+        return {}
     if model.job:
         return config(resolve(Checkpoint.objects.get(job=model.job).parents[0], None))
     if Path(model.location).is_absolute():
@@ -77,42 +85,76 @@ def config(model: Model) -> dict[str, Any]:
     return parse_json(Path(path).read_bytes())
 
 
+def kind(model: Model) -> Kind | None:
+    """None if the Hub cannot be reached."""
+    if model.kind:
+        return Kind(model.kind)
+    return kind_of(found) if (found := config(model)) else None
+
+
 def check_kind(name: str, found: str | None, wanted: Kind | None) -> None:
     if wanted and found and found != wanted:
-        raise Refused(f"{name} is a {Kind(found).label}, and a {wanted.label} is needed here.")
+        raise Refused(f"{name} is {Kind(found).described}, and {wanted.described} is needed here.")
 
 
 def resolve(name: str, scopes: Scopes, kind: Kind | None = None) -> Model:
     """A catalog name, else a folder, else a Hub id."""
     name = name.strip()
-    found: str | None = None
     if checkpoint := visible(scopes).filter(name__iexact=name).select_related("job").first():
         waits_for = None if checkpoint.ready else checkpoint.job
         if waits_for and waits_for.resumable:
             raise Refused(f"The run that makes {name} did not finish; resume it first.")
-        model, found = Model(checkpoint.name, str(checkpoint.path), waits_for), checkpoint.kind
+        location = checkpoint.server["url"] if checkpoint.server else str(checkpoint.path)
+        model = Model(checkpoint.name, location, waits_for, checkpoint.kind, checkpoint.server)
     elif scopes is None and name and (folder := Path(name).expanduser().resolve()).is_dir():
-        model, found = Model(str(folder), str(folder)), kind_of(_folder_config(folder))
+        model = Model(str(folder), str(folder), kind=kind_of(_folder_config(folder)))
     elif re.fullmatch(f"({NAME}/)?{NAME}", name) and ".." not in name:
         model = Model(name, name)
     else:
         or_folder = ", a folder" if scopes is None else ""
         raise Refused(f"{name!r} is not a name in the catalog{or_folder} or a Hugging Face model id.")
-    check_kind(name, found, kind)
+    check_kind(name, model.kind, kind)
     return model
 
 
-def create(name: str, **fields: Any) -> Checkpoint:
+def create_named(table: type[M], name: str, **fields: Any) -> M:
     if not re.fullmatch(NAME, name):
         raise Refused("A name has up to 96 letters, digits, dots, dashes and underscores, and starts with no sign.")
     try:
         with transaction.atomic():
-            return Checkpoint.objects.create(name=name, **fields)
+            return table._default_manager.create(name=name, **fields)
     except IntegrityError:
         raise Refused(f"The name {name} is taken; choose another.") from None
+
+
+create = partial(create_named, Checkpoint)
 
 
 def add_folder(name: str, folder: Path) -> Checkpoint:
     """Offer a model that is already on the server in every project's forms."""
     folder = folder.expanduser().resolve()
     return create(name, kind=kind_of(_folder_config(folder)), folder=str(folder), ready=True)
+
+
+def add_server(
+    name: str, url: str, model: str, key_variable: str, concurrency: int, timeout: float, extra: str = "{}"
+) -> Checkpoint:
+    """Offer a model on an OpenAI-compatible server. Only an operator can: prompts and a key will be sent there."""
+    if not re.fullmatch(r"https?://[^\s@?#/]+(/[^\s?#]*)?", url):
+        raise Refused("A server's address looks like https://example.org/v1, with no user name, key or query in it.")
+    if not re.fullmatch("([A-Z_][A-Z0-9_]{0,63})?", key_variable):
+        raise Refused("--key-variable takes the name of an environment variable, such as OPENAI_API_KEY, not the key.")
+    if not 1 <= concurrency <= 256 or not 0 < timeout <= 3600:
+        raise Refused("The concurrency must be from 1 to 256, and the time-out up to 3,600 seconds.")
+    if not isinstance(fields := parse_json(extra), dict):
+        raise Refused("--extra takes a JSON object.")
+    url = url.rstrip("/").removesuffix("/chat/completions")
+    server = {"url": url if urlsplit(url).path else f"{url}/v1", "model": model or name, "key_variable": key_variable}
+    more = {"concurrency": concurrency, "timeout": timeout, "extra": fields}
+    return create(name, kind=Kind.REMOTE, server=server | more, ready=True)
+
+
+def remove(name: str) -> None:
+    """Take a folder or a server off the list. Its files stay."""
+    if not Checkpoint.objects.filter(name__iexact=name, job=None).delete()[0]:
+        raise Refused(f"The catalog has no added model {name[:100]!r}; one that a run made cannot be removed.")

@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import connection
@@ -58,8 +59,8 @@ def _see_through(job: Job) -> None:
         display.join()
 
 
-def run(job: Job) -> Any:
-    """Return the job's result once it has succeeded. Ctrl-C cancels it."""
+def run(job: Job, first: Sequence[Job] = ()) -> Any:
+    """Return the job's result once it has succeeded. Ctrl-C cancels it. Those in `first` may end in any way."""
 
     def interrupt(*_: object) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -68,7 +69,8 @@ def run(job: Job) -> Any:
 
     before = signal.signal(signal.SIGINT, interrupt)
     try:
-        _see_through(job)
+        for each in (*first, job):
+            _see_through(each)
     finally:
         signal.signal(signal.SIGINT, before)
     if supervisor.shutting_down.is_set():

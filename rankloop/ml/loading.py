@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,19 @@ from rankloop.ml import network, shape
 from rankloop.ml.encoding import Encoder, PairEncoder
 
 PAD_TOKEN = "<|pad|>"
+# A bf16 checkpoint would stay bf16, in which small updates vanish.
+SAFE = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
+
+
+@contextmanager
+def explained(location: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise Refused(f"Could not load the model {location}: {str(error).splitlines()[0]}") from error
 
 
 class Source:
@@ -25,25 +36,19 @@ class Source:
 
     def __init__(self, location: str) -> None:
         self.location = location
-        with self._explained():
+        with explained(location):
             self.config = AutoConfig.from_pretrained(location, trust_remote_code=False)
-            stops = getattr(self.config, "eos_token_id", None) or []
-            tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
+            self.tokenizer = AutoTokenizer.from_pretrained(location, trust_remote_code=False)
         facts = self.config.to_dict()
-        self.is_reward, self.is_encoder, self.shape = (
-            shape.is_reward(facts),
-            shape.is_encoder(facts),
-            shape.Shape.of(facts),
-        )
-        stops = stops if isinstance(stops, list) else [stops]
-        self.encoder = PairEncoder(tokenizer) if self.is_encoder else Encoder(tokenizer, stops)
+        self.is_reward, self.is_encoder = shape.is_reward(facts), shape.is_encoder(facts)
+        self.shape = shape.Shape.of(facts)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, ValueError) as error:
-            raise Refused(f"Could not load the model {self.location}: {str(error).splitlines()[0]}") from error
+    @cached_property
+    def encoder(self) -> Encoder:
+        if self.is_encoder:
+            return PairEncoder(self.tokenizer)
+        stops = getattr(self.config, "eos_token_id", None) or []
+        return Encoder(self.tokenizer, stops if isinstance(stops, list) else [stops])
 
     def max_length(self, wanted: int) -> int:
         if self.is_encoder:  # RoBERTa has two positions that it cannot use
@@ -51,14 +56,8 @@ class Source:
         return min(wanted, getattr(self.config, "max_position_embeddings", None) or wanted)
 
     def _load(self, auto: Any, config: Any) -> Any:
-        with self._explained():
-            model = auto.from_pretrained(
-                self.location,
-                config=config,
-                dtype=torch.float32,  # a bf16 checkpoint would stay bf16, in which small updates vanish
-                use_safetensors=True,
-                trust_remote_code=False,
-            ).eval()
+        with explained(self.location):
+            model = auto.from_pretrained(self.location, config=config, **SAFE).eval()
         network.adopt(model)
         return model
 

@@ -116,6 +116,10 @@ def adopt(model: Any) -> None:
         return
     stock = model.base_model(torch.tensor([ids]), use_cache=False).last_hidden_state[0]
     model.packed = torch.allclose(states(model, pack([ids]), [0, 1, 2, 3]), stock, rtol=0.01, atol=0.01)
+    speed_up_products(model)
+
+
+def speed_up_products(model: Any) -> None:
     for module in model.modules():
         if type(module) is Conv1D:
             module.__class__, module.weight.data = _Turned, module.weight.T.contiguous()

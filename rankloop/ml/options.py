@@ -67,16 +67,6 @@ class ModelOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class GenerationOptions(ModelOptions):
-    max_new_tokens: int = option(256, "A candidate is cut off after this many tokens.", low=1)
-    temperature: float = option(0.8, "Higher gives more varied candidates; 0 always takes the likeliest token.", high=5)
-    top_p: float = option(1.0, "Sample from the likeliest tokens that hold this much probability.", low=0.01, high=1)
-    resamples: int = option(3, "Further tries for a candidate that is empty or equals another.", high=20)
-    limit: int = option(0, "Stop after this many prompts; 0 takes all.")
-    only_new: bool = option(False, "Leave out prompts that already have a ranking task.")
-
-
-@dataclasses.dataclass(frozen=True)
 class LoopOptions(ModelOptions):
     batch_size: int = option(8, "Prompts per optimiser step.", low=1)
     learning_rate: float = option(5e-5, "AdamW's peak learning rate.", high=1)

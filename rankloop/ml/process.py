@@ -45,16 +45,28 @@ class Channel:
             raise Interrupted
 
 
-def main(target: str, spec: str) -> None:
-    events = os.dup(1)
+def own_output() -> Callable[[dict[str, Any]], None]:
+    """Keep standard output for events, and return the function that sends one."""
+    events, turn = os.dup(1), threading.Lock()
     os.dup2(2, 1)
 
     def deliver(event: dict[str, Any]) -> None:
         # A dead supervisor reads nothing, and the checkpoint must still be written.
-        with contextlib.suppress(BrokenPipeError), open(events, "w", closefd=False) as pipe:
+        with turn, contextlib.suppress(BrokenPipeError), open(events, "w", closefd=False) as pipe:
             pipe.write(json.dumps(event) + "\n")
 
-    channel = Channel(deliver)
+    return deliver
+
+
+def outcome(target: str, spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
+    try:
+        return {"event": "result", "result": pkgutil.resolve_name(target)(spec, channel)}
+    except Refused as error:
+        return {"event": "refused", "message": str(error)}
+
+
+def main(target: str, spec: str) -> None:
+    channel = Channel(own_output())
 
     def watch() -> None:
         os.read(0, 1)
@@ -62,9 +74,7 @@ def main(target: str, spec: str) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        channel.send("result", result=pkgutil.resolve_name(target)(json.loads(Path(spec).read_text()), channel))
-    except Refused as error:
-        channel.send("refused", message=str(error))
+        channel.deliver(outcome(target, json.loads(Path(spec).read_text()), channel))
     except Interrupted:
         print("Stopped on request.")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
@@ -16,6 +17,7 @@ from rankloop.ml.device import micro_batch_tokens
 from rankloop.ml.network import is_packed
 
 PLAIN_ROWS = 16
+WORD_BLOCK = 128
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,12 @@ class Sample:
         self.finished = False
 
 
-def derive_seed(*parts: object) -> int:
-    return random.Random(repr(parts)).getrandbits(48)
+def _invert(weights: Tensor, shares: Tensor) -> tuple[Tensor, Tensor]:
+    """The place in each row where this share of its total is reached, and the share of that place's own weight."""
+    cumulative = weights.cumsum(-1)
+    points = shares * cumulative[:, -1:]  # a point in (0, total] never lands on a weight of 0
+    places = torch.searchsorted(cumulative, points).clamp_(max=weights.shape[1] - 1)
+    return places, (1 - (cumulative.gather(1, places) - points) / weights.gather(1, places)).clamp_(1e-9, 1)
 
 
 def draw(logits: Tensor, uniforms: Tensor, temperature: float, top_p: float) -> tuple[Tensor, Tensor]:
@@ -52,14 +58,15 @@ def draw(logits: Tensor, uniforms: Tensor, temperature: float, top_p: float) -> 
     if top_p < 1:
         ordered, order = probabilities.sort(descending=True, stable=True)
         allowed = probabilities.scatter(-1, order, ordered * (ordered.cumsum(-1) - ordered < top_p))
-    cumulative = allowed.cumsum(-1)
-    # A point in (0, total] never lands on a token of probability 0.
-    points = (1 - uniforms[:, None]).float().to(logits.device) * cumulative[:, -1:]
-    tokens = torch.searchsorted(cumulative, points).clamp_(max=logits.shape[-1] - 1)
+    # First a block of words, then a word in it: a running sum over the whole vocabulary is slow.
+    blocks = pad(allowed, (0, extra)) if (extra := -allowed.shape[1] % WORD_BLOCK) else allowed
+    blocks = blocks.unflatten(1, (-1, WORD_BLOCK))
+    block, within = _invert(blocks.sum(-1), (1 - uniforms[:, None]).float().to(logits.device))
+    tokens = block * WORD_BLOCK + _invert(blocks[torch.arange(len(blocks)), block[:, 0]], within)[0]
     return tokens.squeeze(-1), probabilities.gather(-1, tokens).squeeze(-1).log()
 
 
-def _advance(samples: Sequence[Sample], logits: Tensor, sampling: Sampling) -> Tensor:
+def advance(samples: Sequence[Sample], logits: Tensor, sampling: Sampling) -> Tensor:
     uniforms = torch.tensor([each.random.random() for each in samples], dtype=torch.float64)
     tokens, log_probs = draw(logits, uniforms, sampling.temperature, sampling.top_p)
     for each, token, log_prob in zip(samples, tokens.tolist(), log_probs.tolist(), strict=True):
@@ -77,11 +84,12 @@ def _sample_packed(model: Any, groups: list[list[Sample]], sampling: Sampling, b
     cache = PromptCache(model, len(groups), most, len(groups[-1][0].prompt) + most * sampling.max_new_tokens)
     waiting = deque(groups)
     active: list[list[Sample]] = []
+    joining: list[list[Sample]] = []
     while waiting or active:
-        joining: list[list[Sample]] = []
-        tokens = 0
         # A pass costs much the same for one short prompt as for several, so they wait for a quarter of the slots.
-        free = cache.capacity - len(active) if 4 * len(active) <= 3 * cache.capacity else 0
+        # Once they join, they do so until every slot is taken.
+        free = cache.capacity - len(active) if joining or 4 * len(active) <= 3 * cache.capacity else 0
+        joining, tokens = [], 0
         while waiting and len(joining) < free and tokens < budget:
             joining.append(waiting.popleft())
             tokens += len(joining[-1][0].prompt)
@@ -94,7 +102,7 @@ def _sample_packed(model: Any, groups: list[list[Sample]], sampling: Sampling, b
             going = [(slot, i, s) for slot, group in enumerate(active) for i, s in enumerate(group) if not s.finished]
             samples = [each for _, _, each in going]
             logits = cache.step([Row(slot, i, s.ids[-1], len(s.prompt) + len(s.ids) - 1) for slot, i, s in going])
-        _advance(samples, logits, sampling)
+        advance(samples, logits, sampling)
         for slot in reversed(range(len(active))):
             if all(each.finished for each in active[slot]):
                 cache.remove(slot)
@@ -106,7 +114,7 @@ def _sample_plain(model: Any, samples: list[Sample], sampling: Sampling) -> None
     """transformers keeps the cache, whatever the architecture; the tokens are still drawn here."""
 
     def choose(_ids: Tensor, logits: Tensor) -> Tensor:
-        return torch.full_like(logits, -torch.inf).scatter(-1, _advance(samples, logits, sampling)[:, None], 0.0)
+        return torch.full_like(logits, -torch.inf).scatter(-1, advance(samples, logits, sampling)[:, None], 0.0)
 
     prompts = [torch.tensor(each.prompt, device=model.device) for each in samples]
     ids, mask = (

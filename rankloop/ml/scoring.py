@@ -20,7 +20,7 @@ def _choices(groups: Sequence[Group]) -> list[Reading]:
     return [(prompt + response[:-1], len(response)) for group in groups for prompt, response in group.turns]
 
 
-def _rows(device: torch.device, **columns: Sequence[list[int]]) -> dict[str, Tensor]:
+def padded_rows(device: torch.device, **columns: Sequence[list[int]]) -> dict[str, Tensor]:
     columns["attention_mask"] = [[1] * len(row) for row in columns["input_ids"]]
     return {
         name: pad_sequence([*map(torch.tensor, rows)], batch_first=True).to(device) for name, rows in columns.items()
@@ -29,7 +29,7 @@ def _rows(device: torch.device, **columns: Sequence[list[int]]) -> dict[str, Ten
 
 def _padded(module: Any, readings: list[Reading]) -> Tensor:
     """A stock module's first output, from rows padded on the right: exact for every causal architecture."""
-    inputs = _rows(module.device, input_ids=[ids for ids, _ in readings])
+    inputs = padded_rows(module.device, input_ids=[ids for ids, _ in readings])
     width = inputs["input_ids"].shape[1]
     places = [row * width + i for row, (ids, n) in enumerate(readings) for i in range(len(ids) - n, len(ids))]
     return module(**inputs, use_cache=False)[0].flatten(0, 1)[places].float()
@@ -80,4 +80,4 @@ def rewards(model: Any, groups: Sequence[Group]) -> Tensor:
     columns = {"input_ids": [prompt + response for prompt, response in turns]}
     if getattr(model.config, "type_vocab_size", 0) > 1:
         columns["token_type_ids"] = [[0] * len(prompt) + [1] * len(response) for prompt, response in turns]
-    return model(**_rows(model.device, **columns)).logits[:, 0] + getattr(model.config, "reward_shift", 0.0)
+    return model(**padded_rows(model.device, **columns)).logits[:, 0] + getattr(model.config, "reward_shift", 0.0)

@@ -10,16 +10,19 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.safestring import SafeString, mark_safe
 
+from rankloop.evidence import origin
+
 register = template.Library()
+register.filter(origin)
 EXCERPT = 140
 MISSING = "\N{EN DASH}"
 
 
 @register.filter
-def markdown(text: str) -> SafeString:
+def markdown(text: str, sources: Sequence[int] | None = None) -> SafeString:
     from rankloop.text.markdown import render  # slow to import, and commands need none of it
 
-    return mark_safe(render(text))
+    return mark_safe(render(text, sources))
 
 
 @register.filter

@@ -8,6 +8,7 @@ from typing import Any
 import nh3
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
@@ -18,6 +19,8 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.token import STANDARD_TYPES
 from pygments.util import ClassNotFound
+
+from rankloop.evidence import CITATION
 
 MAX_CHARACTERS = 100_000  # longer text is shown as it is
 MAX_FORMULA = 2_000
@@ -36,12 +39,13 @@ _cleaner = nh3.Cleaner(
         "*": {"dir"},
         "a": {"href"},
         "ol": {"start"},
+        "span": {"title"},
         "math": {"display"},
         "mi": {"mathvariant"},
         "mo": {"stretchy", "fence", "form", "accent"},
         "mfrac": {"linethickness"},
     },
-    allowed_classes={"span": set(STANDARD_TYPES.values()), "div": {"wide"}},
+    allowed_classes={"span": {*STANDARD_TYPES.values(), "cite", "invalid"}, "div": {"wide"}},
     url_schemes={"http", "https", "mailto"},
     # Wide blocks scroll, and what scrolls must be within the keyboard's reach.
     set_tag_attribute_values={"a": {"target": "_blank"}, "div": {"tabindex": "0"}},
@@ -85,6 +89,18 @@ def _display_maths(state: StateInline, silent: bool) -> bool:
     return True
 
 
+def _text(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, env: Any) -> str:
+    """Where an answer has sources, the numbers in its citations are marked. No character is added or taken."""
+
+    def number(found: re.Match[str]) -> str:
+        valid = int(found[0]) in env["sources"]
+        marks = f'class="cite" title="Source {found[0]}"' if valid else 'class="cite invalid" title="No such source"'
+        return f"<span {marks}>{found[0]}</span>"
+
+    text = escapeHtml(tokens[index].content)
+    return text if env["sources"] is None else CITATION.sub(lambda found: re.sub("[0-9]+", number, found[0]), text)
+
+
 def _paragraphs(state: StateCore) -> None:
     """A tight list's items get paragraphs too, since those keep their line breaks."""
     for token in state.tokens:
@@ -113,12 +129,14 @@ _parser.use(dollarmath_plugin, allow_space=False, allow_digits=False)  # "$5 or 
 _parser.inline.ruler.after("text", "display_maths", _display_maths)
 _parser.core.ruler.push("paragraphs", _paragraphs)
 _parser.core.ruler.push("directions", _directions)
+_parser.add_render_rule("text", _text)
 for _kind in ("math_inline", "math_inline_double", "math_single", "math_block", "math_block_label", "math_block_eqno"):
     _parser.add_render_rule(_kind, _maths)
 
 
-def render(text: str) -> str:
+def render(text: str, sources: Sequence[int] | None = None) -> str:
     if len(text) > MAX_CHARACTERS:
         return f'<p dir="auto">{escape(text)}</p>'
-    html = _parser.render(text).replace("<table", '<div class="wide"><table').replace("</table>", "</table></div>")
+    html = _parser.render(text, {"sources": sources})
+    html = html.replace("<table", '<div class="wide"><table').replace("</table>", "</table></div>")
     return _cleaner.clean(html)  # last, since it is what makes the rest safe

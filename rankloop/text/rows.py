@@ -3,6 +3,7 @@
 import re
 import tempfile
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,6 +15,21 @@ from rankloop.text.decoding import Row
 HEAD = 2**16
 BINARY = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls"}
 LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"')
+
+
+@lru_cache(maxsize=4096)
+def fold(name: str) -> str:
+    """`User ID `, `user-id` and `userId` are all `userid`."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def as_text(value: Any, what: object) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool | int | float):
+        # A column of ids with a gap in it comes out of pandas as 7.0.
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value).lower()
+    raise Refused(f"{what} is missing." if value is None else f"{what} must be text.")
 
 
 class Reader:

@@ -18,3 +18,12 @@ for (const field of document.querySelectorAll("[data-keep]")) {
   field.value ||= localStorage.getItem(key) ?? "";
   field.addEventListener("input", () => localStorage.setItem(key, field.value));
 }
+
+// A browser sends only the names of a folder's files, so their paths go in a field of their own.
+for (const input of document.querySelectorAll("input[data-most-files]")) {
+  input.addEventListener("change", () => {
+    const most = Number(input.dataset.mostFiles);
+    input.setCustomValidity(input.files.length > most ? `Send more than ${most} files as a zip file.` : "");
+    if (input.webkitdirectory) input.form.paths.value = JSON.stringify([...input.files].map((x) => x.webkitRelativePath));
+  });
+}

@@ -2,6 +2,7 @@
 
 import { Device } from "./device.js";
 import { announce, byId, clone, fillText, keyName, toggle } from "./dom.js";
+import { showEvidence } from "./evidence.js";
 import { call, Refusal } from "./server.js";
 
 const page = byId("work").dataset;
@@ -46,6 +47,7 @@ function show(task) {
   byId("task").hidden = !task;
   byId("empty").hidden = Boolean(task);
   byId("lease-lost").hidden = true;
+  showEvidence(task?.evidence ?? []);
   if (!task) return void (byId("empty-text").textContent = "Loading…");
   if (task.rules !== page.rules) return location.reload(); // the questions or the guidelines have changed
   const turns = task.prompt.map(({ role, content, html }) => {

@@ -25,6 +25,8 @@ PAGES = [
     "runs/new/all/",
     "runs/new/ppo/",
     "runs/new/dpo/",
+    "runs/new/rag/",
+    "corpora/",
 ]
 PUBLIC = ("sign-in/", "sign-out/", "join/", "account/inactive/", "api/v1/<path:rest>")
 

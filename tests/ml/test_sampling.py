@@ -64,3 +64,19 @@ def test_tokens_are_drawn_in_proportion(temperature, top_p, shares):
     logits = torch.tensor([0.1, 0, 0.6, 0.3]).log().expand(1000, 4)
     tokens, _ = draw(logits, torch.arange(1000) / 1000, temperature, top_p)
     assert (tokens.bincount(minlength=4) / 1000).tolist() == pytest.approx(shares, abs=0.002)
+
+
+def test_drawing_by_blocks_is_drawing_from_one_running_sum():
+    logits = 3 * torch.randn(500, 1000, generator=torch.Generator().manual_seed(0))
+    logits[:, 100:300], uniforms = -torch.inf, torch.arange(500) / 500
+    tokens, log_probs = draw(logits, uniforms, 1, 1)
+    reached = logits.double().softmax(-1).cumsum(-1).gather(1, tokens[:, None])[:, 0] - (1 - uniforms)
+    assert log_probs.isfinite().all()
+    assert ((reached > -1e-6) & (reached < log_probs.exp() + 1e-6)).all()
+
+
+def test_prompts_that_take_several_passes_to_read_are_still_answered_together(policy):
+    passes = []
+    with policy.get_input_embeddings().register_forward_pre_hook(lambda *_: passes.append(1)):
+        sample(policy, [[i] for i in range(8)], [[0]] * 8, Sampling(frozenset(), 10), tokens=7)
+    assert len(passes) == 2 + 9

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankloop.evidence import citations
 from rankloop.text.markdown import render
 
 PIECES = [
@@ -55,3 +56,12 @@ def test_nothing_can_run_script_or_load_anything(text):
     for tag in re.findall("<[^>]*>", render(text)):
         assert not re.match(r"</?(script|img|svg|iframe|style|link|object)\b", tag)
         assert not re.search(r'\s(on\w+|src|style)="|href="javascript', tag)
+
+
+def test_citations_are_marked_by_the_sources_and_no_character_changes():
+    text = "So [0], it is [1] and [3]; see [1, 2]. `a[0]` [7](https://example.org)"
+    html = render(text, [1, 2])
+    marks = re.findall(r'<span class="(cite|cite invalid)" title="[^"]+">(\d)</span>', html)
+    assert marks == [("cite invalid", "0"), ("cite", "1"), ("cite invalid", "3"), ("cite", "1"), ("cite", "2")]
+    assert re.sub("</?span.*?>", "", html) == render(text)
+    assert citations(text.partition("`")[0], [1, 2]) == ([1, 2], [0, 3])

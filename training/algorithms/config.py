@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rankloop.ml.options import LoopOptions, option
+from retrieval.generators.options import RAG_MODES
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,30 @@ class RLOOOptions(OnlineOptions):
         return self.k
 
 
+@dataclass(frozen=True)
+class RetrievalOptions(LoopOptions):
+    epochs: int = option(1, "Passes over the questions.", low=1)
+    validation_prompts: int = option(500, "A validation asks at most this many questions.", low=1)
+
+
+@dataclass(frozen=True)
+class DPROptions(RetrievalOptions):
+    batch_size: int = option(16, "Questions per optimiser step. Each is set against all passages of the step.", low=1)
+    learning_rate: float = option(2e-5, "AdamW's peak learning rate.", high=1)
+    negatives: int = option(1, "For each question, passages that BM25 ranks high and that lack the answer.", high=50)
+    validation_passages: int = option(
+        5000, "A validation searches this many: those that BM25 finds, and others at random.", low=1
+    )
+
+
+@dataclass(frozen=True)
+class RAGOptions(RetrievalOptions):
+    validation_prompts: int = option(200, "A validation asks at most this many questions.", low=1)
+    mode: str = option("rag-sequence", "How passages are summed over.", choices=RAG_MODES)
+    passages: int = option(5, "Retrieved for each question.", low=1, high=50)
+    max_new_tokens: int = option(32, "Length limit of the sample outputs.", low=1)
+
+
 Preset = dict[str, object]
 
 
@@ -106,6 +131,10 @@ class Method:
     @property
     def takes_text(self) -> bool:
         return issubclass(self.options, MixOptions)
+
+    @property
+    def takes_corpus(self) -> bool:
+        return issubclass(self.options, RetrievalOptions)
 
     def preset(self, name: str) -> Preset:
         return {"quick": self.quick, "paper": self.paper}.get(name, {})
@@ -171,5 +200,25 @@ METHODS = {
         quick=_QUICK_ONLINE,
         paper=_PAPER_ONLINE | {"batch_size": 16},
         reward_model="required",
+    ),
+    "dpr": Method(
+        "DPR",
+        "Trains a query encoder and a passage encoder to find the passages that answer the prompts.",
+        DPROptions,
+        "training.algorithms.dpr:DPR",
+        "prompts",
+        quick={"max_steps": 20, "validation_passages": 1000, "validation_prompts": 100},
+        paper={"epochs": 40, "batch_size": 128, "learning_rate": 1e-5, "final_rate": 0},
+        makes="encoder",
+    ),
+    "rag": Method(
+        "RAG",
+        "Trains a BART or a T5 together with the corpus's query encoder to give the demonstrations.",
+        RAGOptions,
+        "training.algorithms.rag:RAG",
+        "demonstrations",
+        quick={"max_steps": 10, "validation_prompts": 20},
+        paper={"passages": 10, "batch_size": 64, "learning_rate": 3e-5},
+        makes="seq2seq",
     ),
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 from rankloop.errors import Refused
 from rankloop.ml.shape import Shape
-from training.algorithms.config import AnchoredOptions, OnlineOptions, PPOOptions, RewardOptions
+from training.algorithms.config import AnchoredOptions, DPROptions, OnlineOptions, PPOOptions, RAGOptions, RewardOptions
 
 GB = 2**30
 PROGRAM_BYTES = 0.7 * GB
@@ -41,12 +41,12 @@ class Cost:
 
     @property
     def _writes(self) -> bool:
-        return type(self.options) is not RewardOptions
+        return type(self.options) not in (RewardOptions, DPROptions, RAGOptions)  # or so little that it does not count
 
     def memory(self, precision: str, tokens: float, recompute: bool) -> float:
         """Bytes, with passes of this many tokens."""
         options, shape, size = self.options, self.model, 2 if precision == "bf16" else 4
-        trained = [shape, self.reward_model or shape] if isinstance(options, PPOOptions) else [shape]
+        trained = [shape, self.reward_model or shape] if isinstance(options, PPOOptions | DPROptions) else [shape]
         frozen = [shape] * isinstance(options, AnchoredOptions) + ([self.reward_model] if self.reward_model else [])
         if options.lora_rank:  # a model and its frozen twin share their weights
             held = size * sum(each.weights for each in {*trained, *frozen})

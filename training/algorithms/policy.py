@@ -10,8 +10,9 @@ from torch import Tensor
 
 from rankloop.ml.loop import Diverged, Metrics, Validation
 from rankloop.ml.packing import Group
-from rankloop.ml.sampling import Sample, Sampling, derive_seed, sample
+from rankloop.ml.sampling import Sample, Sampling, sample
 from rankloop.ml.scoring import token_log_probabilities
+from rankloop.ml.seeds import derive_seed
 from rankloop.ml.sharing import save_changes, share
 from rankloop.ml.weights import Trainable
 from training.algorithms.config import AnchoredOptions, PolicyOptions

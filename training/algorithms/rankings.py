@@ -7,7 +7,7 @@ from rankloop.errors import Refused
 from rankloop.ml.packing import Group
 from rankloop.ranks import Pair, consensus, pairs
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import Inputs, Record, require, shuffled
+from training.algorithms.data import Inputs, Record, group_of, require, shuffled
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Rankings:
             votes = [pair for pair, _ in consensus(votes[0])], votes[1]
         place = {old: new for new, old in enumerate(sorted({i for own in votes for pair in own for i in pair[:2]}))}
         texts = [record["responses"][i]["text"] for i in place]
-        group = self.source.encoder.group(record["prompt"], texts, self.source.max_length(self.options.max_length))
+        group = group_of(self.source, record, texts, self.options.max_length)
         judged, outside = ([Pair(place[better], place[worse], tie) for better, worse, tie in own] for own in votes)
         return Example(group, record["prompt"][-1]["content"], texts, judged, outside) if group else None
 

@@ -11,7 +11,7 @@ from rankloop.ml.scoring import rewards
 from rankloop.ml.sharing import save_changes
 from rankloop.ml.weights import Trainable
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import SHOWN, Inputs, shuffled
+from training.algorithms.data import SHOWN, Inputs, group_of, shuffled
 from training.algorithms.preference import Preference, by_prompt
 
 SHIFT_PROMPTS = 512  # a sample this large gives the mean reward to about 4% of its spread
@@ -38,9 +38,9 @@ class Reward(Preference):
 
     def export(self, folder: Path) -> None:
         """The loss fixes only differences. Shift so that demonstrations, else the training responses, average 0."""
-        source, length = self.inputs.model, self.inputs.model.max_length(self.options.max_length)
+        source, length = self.inputs.model, self.options.max_length
         demonstrations = (
-            source.encoder.group(record["prompt"], [each["text"] for each in record["demonstrations"]], length)
+            group_of(source, record, [each["text"] for each in record["demonstrations"]], length)
             for record in self.inputs.records("train")
             if record["demonstrations"]
         )

@@ -9,7 +9,7 @@ from rankloop.ml.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms.config import SFTOptions
-from training.algorithms.data import Inputs, Record, epoch_batch, require, steps_per_epoch
+from training.algorithms.data import Inputs, Record, epoch_batch, group_of, require, steps_per_epoch
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining, likelihood_losses
 
@@ -47,7 +47,7 @@ class SFT(Objective):
     def _groups(self, split: str) -> tuple[list[Group], int]:
         source, options = self.inputs.model, self.options
         groups = [
-            source.encoder.group(record["prompt"], texts, source.max_length(options.max_length), options.all_turns)
+            group_of(source, record, texts, options.max_length, all_turns=options.all_turns)
             for record in self.inputs.records(split)
             if (texts := targets(record, options.top_ranked))
         ]

@@ -50,6 +50,7 @@ def prepare(spec: dict[str, Any]) -> tuple[Objective, Inputs, LoopOptions]:
         Passes(options.micro_batch_tokens or micro_batch_tokens(compute.device), options.gradient_checkpointing),
         Source(spec["reward_model"]) if spec.get("reward_model") else None,
         Path(spec["pretrain_text"]) if spec.get("pretrain_text") else None,
+        spec.get("index"),
     )
     if inputs.reward_model and not inputs.reward_model.is_reward:
         raise Refused(f"{inputs.reward_model.location} is not a reward model; train one with `train rm`.")

@@ -4,7 +4,8 @@ from typing import Any
 from labeling import generation, projects
 from rankloop import commands
 from rankloop.jobs import foreground
-from rankloop.ml.options import GenerationOptions
+from retrieval import corpora
+from retrieval.generators.options import MODES, GenerationOptions
 
 NOTES = {
     "fewer_than_k": "tasks have fewer than K candidates, since the rest came out identical",
@@ -18,14 +19,17 @@ class Command(commands.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("project")
-        parser.add_argument("--model", action="extend", nargs="+", required=True, help="catalog name, Hub id or folder")
+        modes = f"a catalog name, Hub id or folder; MODE:MODEL uses it as one of {', '.join(MODES)}"
+        parser.add_argument("--model", action="extend", nargs="+", required=True, help=modes)
+        parser.add_argument("--corpus", help="find passages in it for every model that is not marked plain")
         parser.add_argument("-k", type=int, help="candidates per prompt, 2 to 9 (default: the project's)")
         commands.add_settings(parser, {"Settings": GenerationOptions})
         foreground.add_detach(parser)
 
     def run(self, **options: Any) -> Any:
         settings = commands.key_values(options["set"], "--set")
-        job = generation.start(projects.find(options["project"]), options["model"], options["k"], settings, None)
+        project, corpus = projects.find(options["project"]), options["corpus"] and corpora.find(options["corpus"], None)
+        job = generation.start(project, options["model"], options["k"], settings, None, corpus)
         return {"job": job.pk} if options["detach"] else foreground.run(job)
 
     def describe(self, result: Any) -> str:

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from labeling import projects
-from labeling.importing import hub, uploads
+from labeling.importing import hub
 from labeling.importing import job as importing
 from labeling.importing.files import Options, Pass, Rejected, dry_run
 from labeling.models import Project
-from rankloop import commands
+from rankloop import commands, uploads
 from rankloop.errors import Refused
 from rankloop.jobs import foreground
 from rankloop.text.decoding import check_size
@@ -49,7 +49,7 @@ class Command(commands.Command):
             opened = [(file.name, stack.enter_context(file.path.open("rb"))) for file in files]
             project, created = projects.find_or_create(given["project"])
             job = importing.start(
-                project, options, upload=uploads.stage(project, opened) if files else "", dataset=dataset
+                project, options, upload=uploads.stage(project.slug, opened) if files else "", dataset=dataset
             )
         if given["detach"]:
             return {"job": job.pk}

@@ -7,6 +7,7 @@ from labeling import projects
 from rankloop import commands
 from rankloop.jobs import foreground
 from rankloop.templatetags.display import duration
+from retrieval import corpora
 from training import launching, texts
 from training.algorithms.config import METHODS
 from training.algorithms.cost import GB
@@ -15,7 +16,7 @@ from training.models import Run
 
 
 class Command(commands.Command):
-    help = "Train on a frozen snapshot of a project: SFT, a reward model, PPO-ptx, DPO or RLOO."
+    help = "Train on a frozen snapshot of a project: SFT, a reward model, PPO-ptx, DPO, RLOO, DPR or RAG."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("method", choices=METHODS)
@@ -28,6 +29,7 @@ class Command(commands.Command):
         parser.add_argument(
             "--pretrain-text", type=Path, metavar="FILE", help="plain text to mix into sft, ppo or rloo"
         )
+        parser.add_argument("--corpus", help="for dpr and rag")
         parser.add_argument("--snapshot", default="", help="the name of one to train on (default: a new one)")
         parser.add_argument("--preset", choices=launching.PRESETS, default="standard")
         parser.add_argument("--dry-run", action="store_true", help="show the data, memory and time, and launch nothing")
@@ -48,6 +50,7 @@ class Command(commands.Command):
             options["preset"],
             commands.key_values(options["set"], "--set"),
             options["snapshot"],
+            options["corpus"] and corpora.find(options["corpus"], None),
         )
         if options["dry_run"]:
             return asdict(launching.preview(project, [request], scopes=None)[0])

@@ -1,0 +1,1 @@
+"""Corpora, their indexes, and the generators that write candidates."""

@@ -1,0 +1,1 @@
+"""Models that answer prompts, with or without passages. No Django."""

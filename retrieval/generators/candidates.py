@@ -1,0 +1,81 @@
+"""K distinct candidates for each prompt, from one or several generators; or one answer to each of some questions."""
+
+import json
+import pkgutil
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from rankloop.evidence import citations
+from rankloop.ml.process import Channel
+from rankloop.ml.seeds import derive_seed
+from retrieval.generators.base import Generator, Order, Request
+from retrieval.generators.options import AnswerOptions, GenerationOptions
+
+# By the kind of model. They are imported when needed: a remote model needs no torch.
+CLASSES = {"policy": "chat:Chat", "remote": "remote:Remote", "seq2seq": "rag:Rag"}
+# Chunks grow from the first size to the last: labelers get a task soon, and later batches are full.
+FIRST_CHUNK = 2
+LAST_CHUNK = {"cpu": 256, "mps": 256, "cuda": 1024}
+
+
+def load(spec: dict[str, Any], options: AnswerOptions, channel: Channel) -> Generator:
+    channel.progress(f"Loading {spec['name']} (the first time, a Hub model is downloaded)")
+    return pkgutil.resolve_name(f"retrieval.generators.{CLASSES[spec['kind']]}")(spec, options, channel)
+
+
+def _fill(generator: Generator, label: str, wanted: Sequence[tuple[Request, list[int]]], attempt: int) -> None:
+    """Ask once for each of a request's slots, and keep what is neither empty nor there already."""
+    seed = generator.options.seed
+    orders = [
+        Order(request, [derive_seed(seed, request.uid, label, slot, attempt) for slot in slots], again=attempt > 0)
+        for request, slots in wanted
+    ]
+    for (request, slots), drafts in zip(wanted, generator.answer(orders), strict=True):
+        request.too_long = drafts is None
+        for draft in drafts or []:
+            if slots and draft["text"].strip() not in {"", *(x["text"].strip() for x in request.candidates.values())}:
+                request.candidates[slots.pop(0)] = draft
+
+
+def generate(spec: dict[str, Any], channel: Channel) -> None:
+    options, k = GenerationOptions.parse(spec["options"]), spec["k"]
+    generators = {label: load(own, options, channel) for label, own in spec["models"].items()}
+    channel.send("ready")
+
+    def open_slots(request: Request, turn: int) -> list[int]:
+        # The id rotates the models, so that each gets the same share whatever K is.
+        own = (slot for slot in range(k) if (slot + request.id) % len(generators) == turn)
+        return [] if request.too_long else [slot for slot in own if slot not in request.candidates]
+
+    size, last = FIRST_CHUNK, max(LAST_CHUNK[each.device] for each in generators.values())
+    with Path(spec["prompts"]).open("rb") as lines:
+        while requests := [Request(**json.loads(line)) for line in islice(lines, size)]:
+            for attempt in range(1 + options.resamples):
+                for turn, (label, generator) in enumerate(generators.items()):
+                    _fill(generator, label, [(r, slots) for r in requests if (slots := open_slots(r, turn))], attempt)
+            for each in requests:
+                candidates = [each.candidates[slot] for slot in sorted(each.candidates)]
+                channel.send(
+                    "prompt", id=each.id, candidates=candidates, evidence=each.evidence, too_long=each.too_long
+                )
+            size = min(size * 4, last)
+
+
+def answers(generator: Generator, questions: Sequence[str]) -> list[dict[str, Any] | None]:
+    """Each with the sources that it was shown, and its citations. None for a question that is too long."""
+    requests = [Request(0, text, [{"role": "user", "content": text}]) for text in questions]
+    found = generator.answer([Order(each, [derive_seed(generator.options.seed, each.uid)]) for each in requests])
+
+    def described(request: Request, draft: dict[str, Any]) -> dict[str, Any]:
+        cited, invalid = citations(draft["text"], draft["passages"]) if generator.search else ([], [])
+        sources = [{"number": number, **request.evidence[number - 1]} for number in draft["passages"] or []]
+        own = {"answer": draft["text"], **{name: draft[name] for name in ("model", "finish_reason", "corpus_version")}}
+        return own | {"sources": sources, "citations": cited, "invalid_citations": invalid}
+
+    return [drafts and described(request, drafts[0]) for request, drafts in zip(requests, found, strict=True)]  # type: ignore[misc]
+
+
+def ask(spec: dict[str, Any], channel: Channel) -> list[dict[str, Any] | None]:
+    return answers(load(spec["model"], AnswerOptions.parse(spec["options"]), channel), spec["questions"])
