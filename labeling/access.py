@@ -8,12 +8,13 @@ from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
 from django.db.models import OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce, Greatest
-from django.http import Http404, HttpRequest, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponseBase, QueryDict
 
 from labeling.models import Membership, Project
 from rankloop import sql
 from rankloop.accounts.models import Role, User
 from rankloop.jobs.models import Job
+from rankloop.pages import posted
 
 View = Callable[..., HttpResponseBase]
 
@@ -60,6 +61,13 @@ def check_may_control(job: Job, role: int) -> None:
     """Whoever may start a job may cancel and resume it."""
     if job.kind not in ("import", "snapshot") and role < Role.ADMIN:
         raise PermissionDenied("This takes the admin role.")
+
+
+def admin_to_post(request: ProjectRequest) -> QueryDict | None:
+    """For a page that researchers read, and whose form is the admins'."""
+    if request.method == "POST" and request.role < Role.ADMIN:
+        raise PermissionDenied("This takes the admin role.")
+    return posted(request)
 
 
 def requires(role: Role) -> Callable[[View], View]:

@@ -34,6 +34,8 @@ RANKING_STATES = {
     "current": Q(status=Status.CURRENT),
     "superseded": Q(status=Status.SUPERSEDED),
     "rejected": Q(status=Status.REJECTED),
+    "judge": Q(status=Status.JUDGE),
+    "contradicted": Q(status=Status.CURRENT, contradiction__gt=0),
     "all_bad": Q(all_bad=True),
     "commented": ~Q(comment=""),
 }

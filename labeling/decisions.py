@@ -1,6 +1,7 @@
 """An admin's decisions by name, for the buttons and the API. Each returns a sentence that says what was done."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from labeling import figures, review
 from labeling.models import Demonstration, Labeler, Prompt, Ranking, Task
@@ -38,6 +39,7 @@ def on_label(label: Ranking | Demonstration, action: str) -> str:
         action,
         reject=(lambda: review.set_rejected(label, True), "It is rejected, and left out of training."),
         restore=(lambda: review.set_rejected(label, False), "It counts again."),
+        **({"accept": (partial(review.let_stand, label), "It stays.")} if isinstance(label, Ranking) else {}),
     )
 
 

@@ -14,7 +14,11 @@ from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 
 # By name: the function, and the number of prompts or rankings up to which a page can wait for it.
-KINDS = {"summary": ("labeling.summary:summary", 2000), "quality": ("labeling.quality:quality", 300)}
+KINDS = {
+    "summary": ("labeling.summary:summary", 2000),
+    "quality": ("labeling.quality:quality", 300),
+    "standings": ("labeling.standings:standings", 2000),
+}
 FRESH = timedelta(seconds=30)
 REST = 20  # between two jobs lie at least this many times the seconds that the first took
 

@@ -146,6 +146,7 @@ class ImportForm(forms.Form):
 
 class SnapshotForm(forms.Form):
     name = forms.CharField(required=False, max_length=96, widget=forms.TextInput({"placeholder": "Optional"}))
+    judges = forms.BooleanField(label="With the rankings of model judges", required=False)
 
 
 class WebhookForm(forms.Form):

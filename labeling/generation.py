@@ -1,7 +1,7 @@
 """Sampling candidates for a project's prompts, as a job."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -9,9 +9,10 @@ from django.db.models import Exists, OuterRef
 
 from labeling import figures
 from labeling.formats.records import MAX_K, content_id
-from labeling.models import Candidate, Project, Prompt, Task
+from labeling.models import Candidate, Project, Prompt, Split, Task
 from labeling.projects import labelers_wanted
 from rankloop.catalog import services as catalog
+from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.evidence import Passage, merged
@@ -44,28 +45,43 @@ def start(
     reading = [each.label for each in chosen if each.spec["mode"] != "plain" and each.label != each.spec["name"]]
     if reading and not corpus and not prompts.exclude(evidence=[]).exists():
         raise Refused(f"{reading[0]} needs passages, and no prompt has any; choose a corpus.")
+    if bool(options.pool) != bool(options.reward_model) or 0 < options.pool <= k:
+        raise Refused(f"pool and reward_model go together, and the pool must be larger than K, which is {k}.")
+    reward = catalog.resolve(options.reward_model, scopes, Kind.REWARD) if options.pool else None
     params = {
-        "models": {each.label: each.spec for each in chosen},
+        "reward_model": reward and reward.location,
+        "models": [[each.label, each.spec] for each in chosen],  # a list, since PostgreSQL reorders an object
         "k": k,
         "options": options.as_dict(),
         "corpus": corpus and corpus.key.hex,
         "reranker": searching.reranker_location(options.reranker, scopes),
     }
-    after = [*(each.job for each in chosen if each.job), *(corpora.awaited(corpus) if corpus else [])]
+    after = [
+        *(each.job for each in (*chosen, reward) if each and each.job),
+        *(corpora.awaited(corpus) if corpus else []),
+    ]
     return jobs.enqueue("generate", f"Generate with {', '.join(x.label for x in chosen)}", project.slug, params, after)
 
 
-def _waiting(project: Project, recipe: str, only_new: bool) -> list[int]:
+def _waiting(project: Project, recipe: str, only_new: bool, study: bool) -> list[int]:
     """Prompts that these models have not answered under this seed; those with no task at all come first."""
     tasks = Task.objects.filter(prompt=OuterRef("pk"), kind=Task.Kind.RANK)
     prompts = project.prompts.filter(~Exists(tasks.filter(recipe=recipe)), held_back="", report="")
-    ordered = prompts.annotate(has_task=Exists(tasks)).order_by("has_task", "id")
+    if study:
+        ids = prompts.filter(split=Split.TEST).values_list("id", flat=True)
+        return sorted(ids, key=lambda pk: content_id(recipe, pk))
+    ordered = prompts.annotate(has_task=Exists(tasks.filter(study=None))).order_by("has_task", "id")
     return list((ordered.filter(has_task=False) if only_new else ordered).values_list("id", flat=True))
 
 
-def _store(
-    project: Project, prompt_id: int, recipe: str, candidates: list[dict[str, Any]], shown: list[Passage]
+def distinct(candidates: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    return list({text: each for each in candidates if (text := each["text"].strip())}.values())
+
+
+def add_task(
+    project: Project, prompt_id: int, recipe: str, candidates: list[dict[str, Any]], shown: list[Passage], **more: Any
 ) -> bool:
+    """False if the prompt has a task of this recipe already, or is gone. Within a transaction."""
     prompt = Prompt.objects.select_for_update(no_key=True).filter(pk=prompt_id).first()
     if not prompt or prompt.tasks.filter(recipe=recipe).exists():
         return False
@@ -79,7 +95,7 @@ def _store(
         candidate_ids=insert(Candidate, [candidate | {"prompt_id": prompt_id} for candidate in candidates]),
         recipe=recipe,
         queued=not prompt.held_back and not prompt.report,
-        wanted=labelers_wanted(project, prompt_id),
+        **{"wanted": labelers_wanted(project, prompt_id)} | more,
     )
     return True
 
@@ -87,28 +103,32 @@ def _store(
 def run(attempt: Attempt) -> dict[str, Any]:
     job, params = attempt.job, attempt.job.params
     project, options = Project.objects.get(slug=job.scope), GenerationOptions.parse(params["options"])
-    recipe = content_id(sorted(params["models"]), options.seed, *filter(None, [params.get("corpus")]))
+    study = project.studies.filter(job=job).first()
+    recipe = content_id(
+        sorted(dict(params["models"])), options.seed, *filter(None, [params.get("corpus"), study and study.pk])
+    )
     # The counts and the prompts that gave no task are stored with each prompt, for the next attempt.
     saved = attempt.row.get().result or {}
     skipped: list[int] = saved.pop("skipped", [])
     counts = Counter(dict.fromkeys(("tasks", "candidates", "fewer_than_k", "no_choice", "too_long"), 0) | saved)
     done, tried = counts["tasks"] + len(skipped), set(skipped)
-    waiting = [pk for pk in _waiting(project, recipe, options.only_new) if pk not in tried]
+    waiting = [pk for pk in _waiting(project, recipe, options.only_new, bool(study)) if pk not in tried]
     if options.limit:
         waiting = waiting[: options.limit - done]
     total = done + len(waiting)
 
+    marks = {"study": study, "wanted": study.labelers, "priority": 0} if study else {}
+
     def receive(event: dict[str, Any]) -> None:
         nonlocal done
         if event["event"] == "prompt":
-            cleaned = clean(event["candidates"])
-            candidates = list({candidate["text"].strip(): candidate for candidate in cleaned}.values())
+            candidates = distinct(clean(event["candidates"]))
             done += 1
             with attempt.transaction():
                 if event["too_long"] or len(candidates) < 2:
                     counts["too_long" if event["too_long"] else "no_choice"] += 1
                     skipped.append(event["id"])
-                elif _store(project, event["id"], recipe, candidates, event["evidence"]):
+                elif add_task(project, event["id"], recipe, candidates, event["evidence"], **marks):
                     counts.update(tasks=1, candidates=len(candidates), fewer_than_k=int(len(candidates) < params["k"]))
                 attempt.row.update(result={**counts, "skipped": skipped})
         attempt.note("Sampling candidates", done, total)
@@ -116,11 +136,11 @@ def run(attempt: Attempt) -> dict[str, Any]:
     if waiting:
         with (attempt.folder / "prompts.jsonl").open("wb") as file:
             for ids in chunks(waiting, 500):
-                found = Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages", "evidence")
+                found = Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages", "evidence", "split")
                 rows = {row["id"]: row for row in found}
                 file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids if pk in rows)
         how = corpora.pinned(attempt), options.search, params["reranker"]
-        models = {label: answering.with_corpus(spec, *how) for label, spec in params["models"].items()}
+        models = {label: answering.with_corpus(spec, *how) for label, spec in dict(params["models"]).items()}
         spec = params | {"models": models, "prompts": "prompts.jsonl"}
         attempt.supervise("retrieval.generators.candidates:generate", spec, receive)
     figures.expire(project)

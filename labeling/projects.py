@@ -73,7 +73,7 @@ def change(project: Project, **fields: Any) -> None:
     if changed & {"labelers_per_task", "overlap_share"}:
         overlaps = LessThan(F("prompt_id") * SCATTER % 100, project.overlap_share)
         wanted = Case(When(overlaps, then=Value(project.labelers_per_task)), default=Value(1))
-        project.tasks.filter(kind=Task.Kind.RANK, done__lt=F("wanted")).update(wanted=wanted)
+        project.tasks.filter(kind=Task.Kind.RANK, study=None, done__lt=F("wanted")).update(wanted=wanted)
     if "duplicate_prefix" in changed:
         for ids in chunks(project.prompts.values_list("id", flat=True), 500):
             prompts = list(Prompt.objects.filter(pk__in=ids).only("messages"))

@@ -12,6 +12,11 @@ class Question(TypedDict):
     required: bool
 
 
+STUDY_QUESTIONS = [
+    Question(key=name, label=name.title(), scale=5, required=True) for name in ("factuality", "specificity")
+]
+
+
 def default_questions() -> list[Question]:
     flags = [
         Question(key=name, label=name.title(), scale=0, required=False) for name in ("helpful", "honest", "harmless")

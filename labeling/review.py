@@ -42,12 +42,17 @@ def review_disagreements(tasks: Collection[int]) -> None:
     for task in tasks:
         by_share[disagreement_to_review(rankings[task])].append(task)
     for share, ids in by_share.items():
-        Task.objects.filter(pk__in=ids, gold__isnull=True).update(disagreement=share)
+        Task.objects.filter(pk__in=ids, gold__isnull=True, study=None).update(disagreement=share)
 
 
 def accept(task: Task) -> None:
     """The labelers differ in earnest; all their votes stay."""
     Task.objects.filter(pk=task.pk).update(disagreement=None)
+
+
+def let_stand(ranking: Ranking) -> None:
+    """Against the reward model. No later check sends it to review again."""
+    Ranking.objects.filter(pk=ranking.pk).update(contradiction=0)
 
 
 def ask_one_more(task: Task) -> None:

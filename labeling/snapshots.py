@@ -2,17 +2,18 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from django.db import transaction
 
-from labeling.exporting.pseudonyms import Pseudonyms
+from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
 from labeling.exporting.records import frozen, keep_fit, records
 from labeling.formats import native
-from labeling.formats.records import Record
+from labeling.formats.records import Record, content_id
 from labeling.models import Project, Snapshot, Status
 from rankloop.catalog.services import NAME
+from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.files import publish
 from rankloop.jobs import services as jobs
@@ -24,13 +25,15 @@ EXAMPLES = 20
 
 
 @transaction.atomic
-def take(project: Project, name: str = "") -> Snapshot:
+def take(project: Project, name: str = "", judges: bool = False) -> Snapshot:
     project.lock()  # from here on, the split's shares cannot change
     taken = set(project.snapshots.values_list("name", flat=True))
     name = name or next(each for n in range(len(taken) + 1, 2 * len(taken) + 2) if (each := f"v{n}") not in taken)
     if not re.fullmatch(NAME, name) or name in taken:
         raise Refused("A snapshot needs a new name, of letters, digits, dots, dashes and underscores.")
-    return project.snapshots.create(name=name, job=jobs.enqueue("snapshot", f"Snapshot {name}", project.slug, {}))
+    return project.snapshots.create(
+        name=name, judges=judges, job=jobs.enqueue("snapshot", f"Snapshot {name}", project.slug, {})
+    )
 
 
 def find(project: Project, name: str) -> Snapshot:
@@ -54,7 +57,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
     def rows() -> Iterator[dict[str, Any]]:
         for done, (record, status) in enumerate(records(project)):
             attempt.progress("Freezing the data", done, total)
-            card.labels_left_out.update(keep_fit(record))
+            card.labels_left_out.update(keep_fit(record, snapshot.judges and status == Status.CURRENT))
             if status == Status.CURRENT:
                 pseudonyms.apply(record)
                 card.add(record)
@@ -72,6 +75,20 @@ def run(attempt: Attempt) -> dict[str, Any]:
     with attempt.transaction():
         snapshot.save(update_fields=["sha256", "card"])
     return {"sha256": snapshot.sha256}
+
+
+def prompt_ids(project: Project, uids: Collection[str]) -> dict[str, int]:
+    """The prompts that a snapshot knows by these ids. There, one that a labeler wrote has the pseudonym's."""
+    found = {
+        uid: pk
+        for some in chunks(uids, 2000)
+        for uid, pk in project.prompts.filter(uid__in=some).values_list("uid", "id")
+    }
+    pseudonyms = Pseudonyms(project)
+    for pk, messages, author in project.prompts.filter(source=AUTHORED).values_list("id", "messages", "user_id"):
+        if (uid := content_id(messages, pseudonyms.of(author))) in uids:
+            found[uid] = pk
+    return found
 
 
 def _ids(record: Record) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from labeling.views import browse, corpora, data, jobs, people, projects, review, snapshots, work
+from labeling.views import browse, comparing, corpora, data, jobs, people, projects, review, snapshots, work
 
 in_project = [
     path("", projects.overview, name="overview"),
@@ -35,6 +35,12 @@ in_project = [
     path("corpora/<int:pk>/search/", corpora.search, name="search"),
     path("corpora/<int:pk>/remove/", corpora.remove_documents, name="remove_documents"),
     path("corpora/<int:pk>/delete/", corpora.delete, name="delete_corpus"),
+    path("leaderboard/", comparing.leaderboard, name="leaderboard"),
+    path("studies/", comparing.study_list, name="studies"),
+    path("studies/<int:pk>/", comparing.study, name="study"),
+    path("studies/<int:pk>/close/", comparing.close_study, name="close_study"),
+    path("playground/", comparing.play, name="playground"),
+    path("playground/send/", comparing.send, name="send_answers"),
     path("export/", data.export, name="export"),
     path("quality/", review.quality, name="quality"),
     path("review/", review.queue, name="review"),

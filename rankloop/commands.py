@@ -54,7 +54,10 @@ def add_settings(parser: ArgumentParser, tables: Mapping[str, type[Options]]) ->
 def table(rows: Mapping[str, Mapping[str, float]]) -> str:
     """Figures by row and column."""
     names, first = list({name: 0 for row in rows.values() for name in row}), max(map(len, rows), default=0)
-    cells = {"": names} | {key: [f"{row[x]:.3f}" if x in row else "" for x in names] for key, row in rows.items()}
+    cells = {"": names} | {
+        key: [format(row[x], "," if isinstance(row[x], int) else ".3f") if x in row else "" for x in names]
+        for key, row in rows.items()
+    }
     return "\n".join(
         key.ljust(first) + "".join(cell.rjust(max(len(name), 7) + 2) for cell, name in zip(own, names, strict=True))
         for key, own in cells.items()

@@ -161,6 +161,10 @@ JOB_KINDS = {
     "webhook": ("labeling.webhooks:run", "webhooks"),
     "index": ("retrieval.building:run", "index"),
     "generate": ("labeling.generation:run", "generate"),
+    "judge": ("labeling.judging:run", "generate"),
+    "order": ("training.selection:order", "generate"),
+    "audit": ("training.selection:audit", "generate"),
+    "evaluate": ("training.evaluations:run", "generate"),
     "train": ("training.job:run", "train"),
 }
 # Jobs that one device runs at once, by queue. Imports and generation never wait behind training.

@@ -6,6 +6,7 @@ from rankloop import api, schema
 api_routes: list[URLPattern | URLResolver] = [
     path("", include("labeling.api.urls")),
     path("", include("training.api")),
+    path("", include("training.loop_api")),
     path("", include("rankloop.accounts.api")),
     path("schema/", SpectacularJSONAPIView.as_view(), name="api_schema"),
     path("docs/", schema.docs, name="api_docs"),

@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rankloop.catalog import services as catalog
@@ -16,7 +17,6 @@ from retrieval.models import Corpus, Version
 
 if TYPE_CHECKING:
     from retrieval.engine.index import Index
-    from retrieval.engine.judgments import Query
 
 T = TypeVar("T")
 
@@ -73,6 +73,19 @@ def search(corpus: Corpus, queries: Sequence[str], method: str, k: int, reranker
     return _call(corpus, "retrieval.engine.search:hits", {"queries": list(queries), "k": k}, method, reranker)
 
 
-def measure(corpus: Corpus, queries: "Sequence[Query]", method: str, reranker: str = "") -> dict[str, float]:
-    spec = {"queries": list(map(asdict, queries))}
-    return _call(corpus, "retrieval.engine.quality:measure", spec, method, reranker)
+def measure_files(
+    corpus: Corpus, queries: Path, judged: Path | None, wanted: Sequence[str], reranker: str
+) -> dict[str, Any]:
+    """By the wanted methods, or by all that the corpus has."""
+    from retrieval.engine import judgments
+
+    asked = judgments.queries(queries, queries.name)
+    asked = judgments.judge(asked, judged, judged.name) if judged else asked
+    if not (asked := [query for query in asked if query.relevant or query.answers]):
+        raise Refused("No query has a relevant document or an answer; give a file of judgments too.")
+    documents = list({key for query in asked for key in query.relevant})
+    if (missing := set(documents) - opened(corpus).known(documents)) and len(missing) == len(documents):
+        raise Refused(f"The corpus has none of the judged documents, such as {min(missing)!r}.")
+    spec, wanted = {"queries": list(map(asdict, asked))}, wanted or methods(corpora.current(corpus))
+    found = {method: _call(corpus, "retrieval.engine.quality:measure", spec, method, reranker) for method in wanted}
+    return {"queries": len(asked), "missing": len(missing), "methods": found}

@@ -10,15 +10,15 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from labeling.access import corpus_scopes, model_scopes
+from labeling.access import model_scopes
 from labeling.api.base import ProjectView
+from labeling.models import Project
 from rankloop.accounts.models import Role
 from rankloop.catalog import download
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Checkpoint
 from rankloop.errors import Refused
 from rankloop.schema import settings_field
-from retrieval import corpora
 from training import launching, texts
 from training.algorithms.config import METHODS
 from training.models import PretrainText, Run
@@ -33,6 +33,9 @@ class Launch(serializers.Serializer):
     preset = serializers.ChoiceField(list(launching.PRESETS), default="standard")
     settings = settings_field(*(method.options for method in METHODS.values()))
     snapshot = serializers.CharField(default="", help_text="Its name; by default a new one.")
+    guard = serializers.CharField(
+        default="", allow_blank=True, help_text="A second reward model, or auto to train one."
+    )
     corpus = serializers.CharField(default="", allow_blank=True, help_text="Its name, for dpr and rag.")
 
 
@@ -59,14 +62,15 @@ class RunView(ProjectView):
     queryset = Run.objects.select_related("job", "checkpoint", "snapshot")
 
 
+def text_of(project: Project, pk: int | None) -> PretrainText | None:
+    if not (found := PretrainText.objects.filter(project=project, pk=pk or 0).first()) and pk:
+        raise Refused("pretrain_text is not the id of one of this project's texts.")
+    return found
+
+
 def _request(view: ProjectView) -> launching.Request:
-    given = view.given()
-    if pk := given["pretrain_text"]:
-        given["pretrain_text"] = PretrainText.objects.filter(project=view.project, pk=pk).first()
-        if not given["pretrain_text"]:
-            raise Refused("pretrain_text is not the id of one of this project's texts.")
-    scopes = corpus_scopes(view.request.user, view.project)
-    given["corpus"] = corpora.find(given["corpus"], scopes) if given["corpus"] else None
+    given = view.with_corpus()
+    given["pretrain_text"] = text_of(view.project, given["pretrain_text"])
     return launching.Request(**given)
 
 
@@ -102,7 +106,7 @@ class Forecasts(ProjectView):
 
     @extend_schema(responses=ForecastSerializer)
     def post(self, request: Request, slug: str) -> Response:
-        [found] = launching.preview(self.project, [_request(self)], model_scopes(request.user))
+        *_, found = launching.preview(self.project, [_request(self)], model_scopes(request.user))
         return Response(ForecastSerializer(asdict(found)).data)
 
 

@@ -33,7 +33,7 @@ CHARTS = [
     (
         "Reward",
         "The reward model's mean score, with demonstrations at 0. It should rise.",
-        {"reward": "rollouts", "validation_reward": "validation"},
+        {"reward": "rollouts", "validation_reward": "validation", "validation_guard_reward": "guard"},
     ),
     (
         "KL",
@@ -68,6 +68,37 @@ CHARTS = [
         {"train_grad_norm": "training", "policy_grad_norm": "policy", "ptx_grad_norm": "pretraining"},
     ),
 ]
+
+
+BY_KL = [
+    (
+        "Rewards by KL",
+        "On validation prompts. Where the training reward climbs and the guard's does not, it is being gamed.",
+        {"validation_reward": "training reward", "validation_guard_reward": "guard"},
+    ),
+    (
+        "Response length by KL",
+        "If it moves with the reward, length may be what is learned.",
+        {"validation_length": "tokens"},
+    ),
+]
+
+
+def by_kl(run: Run) -> list[dict[str, Any]]:
+    points = [
+        x for x in run.points.filter(samples__isnull=False).values_list("values", flat=True) if "validation_kl" in x
+    ]
+    points.sort(key=lambda each: each["validation_kl"])
+    found = []
+    for title, reading, metrics in BY_KL if points else []:
+        series = [
+            {"label": label, "values": [x[name] for x in points]}
+            for name, label in metrics.items()
+            if name in points[0]
+        ]
+        data = {"x": [each["validation_kl"] for each in points], "unit": "KL", "series": series}
+        found += [{"title": title, "reading": reading, "data": data}] * bool(series)
+    return found
 
 
 def _by_step(run: Run) -> dict[int, dict[str, float]]:

@@ -19,6 +19,7 @@ TITLES = {
     **{f"bm25_top_{k}": (f"BM25's top-{k} accuracy", True) for k in (1, 5, 20)},
     "query_shift": ("Queries moved (1 - cosine)", False),
     "reward": ("Reward", False),
+    "guard_reward": ("The guard's reward", False),
     "kl": ("KL", False),
     "length": ("Response length", False),
     "unfinished": ("Unfinished", True),

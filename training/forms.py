@@ -32,6 +32,11 @@ class LaunchForm(forms.Form):
         widget=forms.TextInput({"list": "rewards", "autocomplete": "off"}),
         help_text="One from the catalog, or a Hugging Face id. It may have another tokenizer.",
     )
+    guard = forms.CharField(
+        required=False,
+        widget=forms.TextInput({"list": "guards", "autocomplete": "off"}),
+        help_text="A second reward model that ends the run when the first is being gamed. auto trains one first.",
+    )
     corpus = CorpusField(empty_label=None)
     pretrain_text: Any = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
     upload = forms.FileField(
@@ -59,7 +64,9 @@ class LaunchForm(forms.Form):
             self.models = [c.name for c in usable if c.kind == own.makes] + [STARTS[method]]
             initial["model"] = STARTS[method]
         if like:
-            initial |= {name: getattr(like, name) for name in ("model", "reward_model", "pretrain_text", "corpus")}
+            initial |= {
+                name: getattr(like, name) for name in ("model", "reward_model", "guard", "pretrain_text", "corpus")
+            }
             initial |= {"snapshot": like.snapshot.name, "preset": "standard"}
         super().__init__(posted(request), request.FILES or None, initial=initial)
         fields: dict[str, Any] = self.fields
@@ -76,6 +83,8 @@ class LaunchForm(forms.Form):
             del fields["reward_model"]
         fields["corpus"].queryset = corpora.visible(corpus_scopes(request.user, project))
         fields["corpus"].required = False
+        if own and own.reward_model != "required":
+            del fields["guard"]
         if not own or not own.takes_corpus:
             del fields["corpus"]
         if own and not own.takes_text:
@@ -85,8 +94,8 @@ class LaunchForm(forms.Form):
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
-        models, data = (given["model"], given.get("reward_model", "")), (given["snapshot"], given.get("corpus"))
-        request = launching.Request(self.method, given["name"], *models, text, given["preset"], settings, *data)
+        rest = {name: value for name, value in given.items() if name != "upload"} | {"pretrain_text": text}
+        request = launching.Request(self.method, settings=settings, **rest)
         return launching.chain(request) if self.method == ALL else [request]
 
 

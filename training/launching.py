@@ -14,7 +14,7 @@ from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
-from rankloop.jobs.models import State
+from rankloop.jobs.models import Job, State
 from rankloop.ml import shape
 from retrieval import corpora
 from retrieval.models import Corpus
@@ -23,6 +23,8 @@ from training.algorithms.config import METHODS, Method
 from training.algorithms.cost import Cost
 from training.models import PretrainText, Run
 
+NEW_GUARD = "auto"
+GUARDED = {"validations": 8, "sample_prompts": 48}  # the guard needs more of both to tell a trend from noise
 PRESETS = {
     "quick": "Quick: a few minutes on a laptop, to try things",
     "standard": "Standard: all the data",
@@ -41,13 +43,18 @@ class Request:
     settings: Mapping[str, object] = field(default_factory=dict)
     snapshot: str = ""  # by default a new one
     corpus: Corpus | None = None
+    guard: str = ""  # a second reward model, or NEW_GUARD to train one first
 
 
 def _options(project: Project, request: Request) -> tuple[Method, Any]:
     if request.method not in METHODS or request.preset not in PRESETS:
         raise Refused(f"The methods are {', '.join(METHODS)}, and the presets {', '.join(PRESETS)}.")
     method = METHODS[request.method]
-    options: Any = method.options.parse(method.preset(request.preset) | dict(request.settings))
+    if request.guard and (method.reward_model != "required" or request.guard == request.reward_model):
+        raise Refused("Only PPO and RLOO take a guard, and it must not be the reward model itself.")
+    options: Any = method.options.parse(
+        (GUARDED if request.guard else {}) | method.preset(request.preset) | dict(request.settings)
+    )
     if method.reward_model == "required" and not request.reward_model:
         raise Refused(f"{request.method.upper()} needs a reward model; train one first, and name it.")
     if method.reward_model == "none" and request.reward_model:
@@ -90,8 +97,8 @@ class _Checked:
     cost: Cost | None  # None if the model's size is not known
 
 
-def _check(project: Project, request: Request, scopes: catalog.Scopes, origin: str, probe: bool) -> _Checked:
-    """Refuse what cannot work. Models that earlier runs of a chain will make have the size of its `origin`.
+def _check(project: Project, request: Request, scopes: catalog.Scopes, coming: dict[str, Any], probe: bool) -> _Checked:
+    """Refuse what cannot work. `coming` holds the sizes of the models that earlier runs of the chain will make.
 
     This may ask the Hub, so it stays outside the transaction.
     """
@@ -100,13 +107,14 @@ def _check(project: Project, request: Request, scopes: catalog.Scopes, origin: s
     if snapshot and snapshot.holds_erased:
         raise Refused(f"The snapshot {snapshot.name} holds data that has been erased since; train on a new one.")
     forecast.require_data(project, snapshot, method, options)
-    model = reward = _shape(
-        origin or request.model, scopes, None if method.makes == Kind.REWARD else Kind(method.makes)
-    )
-    if not origin and request.reward_model:
-        reward = _shape(request.reward_model, scopes, Kind.REWARD)
-    mixes = bool(request.pretrain_text and options.ptx_coef)
-    cost = Cost(options, model, reward if request.reward_model else None, mixes) if model else None
+
+    def size(name: str, kind: Kind | None) -> shape.Shape | None:
+        return coming[name] if name in coming else _shape(name, scopes, kind) if name else None
+
+    model = size(request.model, None if method.makes == Kind.REWARD else Kind(method.makes))
+    reward, _ = size(request.reward_model, Kind.REWARD), size(request.guard, Kind.REWARD)
+    coming[request.name], mixes = model, bool(request.pretrain_text and options.ptx_coef)
+    cost = Cost(options, model, reward, mixes, bool(request.guard)) if model else None
     # Each run makes the same check as it starts, which is the only one if workers may be elsewhere.
     if cost and probe and not settings.REDIS_URL and (machine := forecast.machine(options)):
         cost.check(machine.precision, machine.memory)
@@ -117,19 +125,37 @@ def chain(request: Request) -> list[Request]:
     """SFT, a reward model from it, and PPO with both."""
     sft, reward, ppo = (f"{request.name}-{method}" for method in ("sft", "rm", "ppo"))
     return [
-        replace(request, method="sft", name=sft, pretrain_text=None),
-        replace(request, method="rm", name=reward, model=sft, pretrain_text=None),
+        replace(request, method="sft", name=sft, pretrain_text=None, guard=""),
+        replace(request, method="rm", name=reward, model=sft, pretrain_text=None, guard=""),
         replace(request, method="ppo", name=ppo, model=sft, reward_model=reward),
     ]
 
 
-def _check_all(project: Project, requests: list[Request], scopes: catalog.Scopes, probe: bool) -> list[_Checked]:
-    return [_check(project, each, scopes, requests[0].model if i else "", probe) for i, each in enumerate(requests)]
+def _guard(request: Request, earlier: list[Request]) -> Request:
+    """The reward model's own run again, from another seed and on a resample. For one from elsewhere, a new one."""
+    like = next((each for each in earlier if each.name == request.reward_model), None)
+    if not like and (run := Run.objects.filter(checkpoint__name__iexact=request.reward_model, method="rm").first()):
+        like = Request("rm", "", run.model, settings=run.options)
+    like = like or Request("rm", "", request.model, preset=request.preset)
+    other = {"seed": METHODS["rm"].options.parse(like.settings).seed + 1, "resample": True}
+    return replace(like, name=f"{request.name}-guard", snapshot=request.snapshot, settings={**like.settings, **other})
+
+
+def check_all(project: Project, requests: list[Request], scopes: catalog.Scopes, probe: bool = False) -> list[_Checked]:
+    whole: list[Request] = []
+    for request in requests:
+        if request.guard == NEW_GUARD and request.reward_model:
+            whole.append(_guard(request, whole))
+            request = replace(request, guard=whole[-1].name)
+        whole.append(request)
+    coming: dict[str, Any] = {}
+    # A command is spared the seconds that it takes to ask torch about the device.
+    return [_check(project, each, scopes, coming, probe or scopes is not None) for each in whole]
 
 
 def preview(project: Project, requests: list[Request], scopes: catalog.Scopes) -> list[forecast.Forecast]:
     """Refuses what `launch_all` would, and stores nothing."""
-    checked = _check_all(project, requests, scopes, probe=True)
+    checked = check_all(project, requests, scopes, probe=True)
     return [forecast.forecast(project, each.snapshot, each.method, each.options, each.cost) for each in checked]
 
 
@@ -137,7 +163,7 @@ def _same_run(project: Project, name: str, fields: dict[str, Any]) -> Run | None
     """Asking again for an unfinished run goes on with it. A run that failed gives up its name."""
     run = Run.objects.filter(project=project, checkpoint__name__iexact=name, checkpoint__ready=False).first()
     if run and run.job.state == State.FAILED:
-        if not Run.objects.filter(job__after=run.job).exists():
+        if not Job.objects.filter(after=run.job).exists():
             jobs.discard(run.job)
     elif run and all(getattr(run, key) == value for key, value in fields.items()):
         if run.job.resumable:
@@ -151,7 +177,9 @@ def _create(project: Project, checked: _Checked, scopes: catalog.Scopes, snapsho
     request, method = checked.request, checked.method
     model = catalog.resolve(request.model, scopes)
     reward = catalog.resolve(request.reward_model, scopes) if request.reward_model else None
+    guard = catalog.resolve(request.guard, scopes) if request.guard else None
     fields = {
+        "guard": guard.name if guard else "",
         "method": request.method,
         "options": checked.options.as_dict(),
         "model": model.name,
@@ -162,8 +190,8 @@ def _create(project: Project, checked: _Checked, scopes: catalog.Scopes, snapsho
     if run := _same_run(project, request.name, fields | ({"snapshot": checked.snapshot} if checked.snapshot else {})):
         return run
     snapshot = checked.snapshot or snapshot or snapshots.take(project)
-    parents = [model, *([reward] if reward else [])]
-    locations = {"model": model.location, "reward_model": reward and reward.location}
+    parents = [model, *filter(None, [reward, guard])]
+    locations = {"model": model.location, "reward_model": reward and reward.location, "guard": guard and guard.location}
     waits_for = [snapshot.job, *(parent.job for parent in parents if parent.job)]
     if request.corpus:
         locations["corpus"] = request.corpus.key.hex
@@ -180,16 +208,19 @@ def _create(project: Project, checked: _Checked, scopes: catalog.Scopes, snapsho
     return Run.objects.create(project=project, snapshot=snapshot, checkpoint=checkpoint, job=job, **fields)
 
 
-def launch_all(project: Project, requests: list[Request], scopes: catalog.Scopes) -> list[Run]:
+@transaction.atomic
+def create_all(project: Project, checked: list[_Checked], scopes: catalog.Scopes) -> list[Run]:
     """All or none, on one snapshot. A model may be one that a queued run has still to make; its user then waits."""
-    # A command is spared the seconds that it takes to ask torch about the device.
-    checked, runs = _check_all(project, requests, scopes, probe=scopes is not None), list[Run]()
-    with transaction.atomic():
-        project.lock()
-        for each in checked:
-            runs.append(_create(project, each, scopes, runs[0].snapshot if runs else None))
+    project.lock()
+    runs: list[Run] = []
+    for each in checked:
+        runs.append(_create(project, each, scopes, runs[0].snapshot if runs else None))
     return runs
 
 
+def launch_all(project: Project, requests: list[Request], scopes: catalog.Scopes) -> list[Run]:
+    return create_all(project, check_all(project, requests, scopes), scopes)
+
+
 def launch(project: Project, request: Request, scopes: catalog.Scopes) -> Run:
-    return launch_all(project, [request], scopes)[0]
+    return launch_all(project, [request], scopes)[-1]

@@ -6,8 +6,10 @@ from typing import Any
 
 from django.template.loader import render_to_string
 
+from labeling.exporting.pseudonyms import Pseudonyms
+from rankloop.catalog.models import Kind
 from rankloop.ml.shape import is_encoder
-from training.models import Run
+from training.models import Run, runs_of
 
 FORMAT_VERSION = 1
 
@@ -15,7 +17,9 @@ FORMAT_VERSION = 1
 def _facts(run: Run) -> dict[str, Any]:
     facts = {key: value for key, value in run.as_json().items() if key not in ("id", "job", "state", "error")}
     # A checkpoint may be published, and where a model's folder lay on the server is nobody's business.
-    facts |= {key: Path(facts[key]).name for key in ("model", "reward_model") if (facts[key] or "").startswith("/")}
+    facts |= {
+        key: Path(facts[key]).name for key in ("model", "reward_model", "guard") if (facts[key] or "").startswith("/")
+    }
     return facts | {"pretrain_text": run.pretrain_text and run.pretrain_text.sha256}
 
 
@@ -27,6 +31,28 @@ def ancestors(run: Run) -> list[Run]:
         found |= {each.pk: each for each in runs}
         names = {name for each in runs for name in each.checkpoint.parents}
     return [found[pk] for pk in sorted(found)]
+
+
+def around(run: Run, names: bool) -> dict[str, Any]:
+    """For its page: the models that it was made from and those made from it, with their runs, and its labelers."""
+    runs = {each.name: each for each in runs_of(run.project)}
+    roles = {"Started from": run.model, "Reward model": run.reward_model, "Guard": run.guard}
+    pseudonyms, labels = Pseudonyms(run.project), run.snapshot.card.get("training_labels", [])
+    return {
+        "parents": [(role, name, runs.get(name)) for role, name in roles.items() if name],
+        "children": [each for each in runs.values() if run.name in each.checkpoint.parents],
+        "labelers": [((names and pseudonyms.name_behind(name)) or name, count) for name, count in labels],
+    }
+
+
+def to_compare(run: Run) -> dict[str, str]:
+    """What shows the cost of alignment: the base, the SFT model, and each finished policy that was made from that."""
+    finished = runs_of(run.project).filter(checkpoint__ready=True, checkpoint__kind=Kind.POLICY)
+    start = run.name if run.method == "sft" else run.model
+    base = [each.model for each in finished.filter(checkpoint__name=start) if not each.model.startswith("/")]
+    siblings = [each.name for each in reversed(finished.filter(model=start)[:6])]
+    models = " ".join(dict.fromkeys([*base, start, *siblings, run.name]))
+    return {"models": models, "reward_model": run.reward_model, "reference": start}
 
 
 def write(run: Run, folder: Path) -> None:

@@ -35,6 +35,7 @@ class Run(models.Model):
     options = models.JSONField()
     model = models.TextField()
     reward_model = models.TextField(blank=True)
+    guard = models.TextField(blank=True)  # a second reward model, which is not optimised against
     corpus = models.TextField(blank=True)  # its name
     pretrain_text = models.ForeignKey(PretrainText, models.PROTECT, null=True, related_name="+")
     snapshot = models.ForeignKey(Snapshot, models.PROTECT, related_name="+")
@@ -65,6 +66,10 @@ class Run(models.Model):
             notes.append(
                 f"{too_long:,} prompts were left out: too long for max_length, or refused by the chat template."
             )
+        if self.guard and self.counts.get("validation") == 0:
+            notes.append("The guard has no validation prompts to watch.")
+        if self.result and self.result.get("ended"):
+            notes.append(f"{self.result['ended']} The weights of step {self.result['metrics']['kept_step']} are kept.")
         if unmatched := self.counts.get("no_positive"):
             notes.append(f"{unmatched:,} prompts were left out: no passage is known to answer them.")
         if self.counts.get("held_out_pairs") == 0:
@@ -83,6 +88,7 @@ class Run(models.Model):
             "job": self.job_id,
             "model": self.model,
             "reward_model": self.reward_model or None,
+            "guard": self.guard or None,
             "corpus": self.corpus or None,
             "snapshot": self.snapshot.sha256 or None,
             "settings": self.options,
@@ -99,6 +105,18 @@ class Point(models.Model):
     step = models.PositiveIntegerField()
     values = models.JSONField()
     samples = models.JSONField(null=True)  # set for a validation
+
+
+class Round(models.Model):
+    project = models.ForeignKey(Project, models.CASCADE, related_name="+")
+    number = models.PositiveIntegerField()
+    base = models.TextField()  # the model that its SFT starts from
+    old = models.TextField()  # the policy that its new one is set against
+    policy = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    jobs = models.ManyToManyField(Job, related_name="+")  # its steps, in the order of their ids
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "number"], name="one_round_per_number")]
 
 
 def runs_of(project: Project) -> models.QuerySet[Run]:

@@ -15,7 +15,8 @@ from rankloop.text.decoding import lines, open_text, unpacked
 from training.models import PretrainText
 
 
-def store(project: Project, name: str, file: IO[bytes]) -> PretrainText:
+def store(project: Project, name: str, file: IO[bytes], listed: bool = True) -> PretrainText:
+    """One that is not listed is offered to no run: it is for measuring."""
     digest, blank = hashlib.sha256(), True
     path = settings.HOME / f".text-{uuid.uuid4().hex}.partial"
     try:
@@ -31,5 +32,7 @@ def store(project: Project, name: str, file: IO[bytes]) -> PretrainText:
         raise Refused(f"{name}: {error}") from None
     finally:
         path.unlink(missing_ok=True)
+    if not listed:
+        return PretrainText(sha256=digest.hexdigest())
     defaults = {"name": clean_text(name)}
     return PretrainText.objects.get_or_create(project=project, sha256=digest.hexdigest(), defaults=defaults)[0]

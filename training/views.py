@@ -10,7 +10,7 @@ from rankloop.accounts.models import Role
 from rankloop.catalog import download as catalog_download
 from rankloop.errors import Refused
 from rankloop.pages import OptionsForm, posted, refusals_on
-from training import curves, launching
+from training import curves, launching, lineage, samples
 from training.algorithms.config import METHODS
 from training.figures import figures
 from training.forms import ALL, LaunchForm
@@ -21,7 +21,7 @@ SAMPLES_SHOWN = 16
 MOST_COMPARED = 6
 
 
-def _chosen(request: ProjectRequest, key: str) -> list[Run]:
+def chosen_runs(request: ProjectRequest, key: str) -> list[Run]:
     ids = [each for each in request.GET.getlist(key) if each.isascii() and each.isdigit() and len(each) < 18]
     return list(runs_of(request.project).filter(pk__in=ids).reverse())
 
@@ -35,7 +35,7 @@ def runs(request: ProjectRequest) -> HttpResponse:
 def _forms(request: ProjectRequest, method: str) -> tuple[LaunchForm, OptionsForm | None]:
     if method not in TITLES:
         raise Http404
-    like = next((run for run in _chosen(request, "clone") if run.method == method), None)
+    like = next((run for run in chosen_runs(request, "clone") if run.method == method), None)
     form = LaunchForm(request, method, like)
     return form, None if method == ALL else OptionsForm(
         METHODS[method].options, posted(request), like.options if like else None
@@ -78,10 +78,11 @@ def forecast(request: ProjectRequest, method: str) -> HttpResponse:
 @requires(Role.RESEARCHER)
 def run(request: ProjectRequest, run: int) -> HttpResponse:
     found = get_object_or_404(runs_of(request.project), pk=run)
-    validations = found.points.filter(samples__isnull=False).order_by("step")
-    kept_step = found.result and found.result["metrics"].get("kept_step")
-    first, last = validations.first(), (validations.filter(step__lte=kept_step) if kept_step else validations).last()
-    context = {"run": found, "job": found.job, "charts": curves.charts([found]), "last": last, "figures": found.figures}
+    first, last = samples.shown(found)
+    charts = [*curves.charts([found]), *curves.by_kl(found)]
+    context = {"run": found, "job": found.job, "charts": charts, "last": last, "figures": found.figures}
+    context |= lineage.around(found, names=request.role >= Role.ADMIN)
+    context["sendable"] = first != last and METHODS[found.method].makes == "policy"
     if first and last:
         context["figures"] = found.figures if found.result else figures(first.values, last.values)
         context["samples"] = list(zip(first.samples or [], last.samples or [], strict=False))[:SAMPLES_SHOWN]
@@ -90,7 +91,7 @@ def run(request: ProjectRequest, run: int) -> HttpResponse:
 
 @requires(Role.RESEARCHER)
 def compare(request: ProjectRequest) -> HttpResponse:
-    found = _chosen(request, "run")
+    found = chosen_runs(request, "run")
     if not 2 <= len(found) <= MOST_COMPARED:
         messages.error(request, f"Tick 2 to {MOST_COMPARED} runs to compare.")
         return redirect("runs", request.project.slug)
@@ -112,3 +113,16 @@ def compare(request: ProjectRequest) -> HttpResponse:
 @requires(Role.ADMIN)
 def download(request: ProjectRequest, run: int) -> HttpResponseBase:
     return catalog_download.response(get_object_or_404(runs_of(request.project), pk=run).checkpoint)
+
+
+@require_POST
+@requires(Role.ADMIN)
+def send_samples(request: ProjectRequest, run: int) -> HttpResponse:
+    try:
+        count = samples.send(get_object_or_404(runs_of(request.project), pk=run))
+        messages.success(
+            request, f"{count:,} new tasks are first in the queue: this run's answers against its start's."
+        )
+    except Refused as error:
+        messages.error(request, str(error))
+    return redirect("run", request.project.slug, run)

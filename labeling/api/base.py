@@ -8,10 +8,11 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from labeling.access import project_for
+from labeling.access import corpus_scopes, project_for
 from labeling.models import Project
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
+from retrieval import corpora
 
 PARAMETER_TYPES = {forms.BooleanField: bool, forms.FloatField: float}
 
@@ -47,6 +48,11 @@ class ProjectView(generics.GenericAPIView):
         serializer = self.get_serializer(data=self.request.data)
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
+
+    def with_corpus(self) -> dict[str, Any]:
+        """The same, with the corpus in place of its name."""
+        given, scopes = self.given(), corpus_scopes(self.request.user, self.project)
+        return given | {"corpus": corpora.find(given["corpus"], scopes) if given["corpus"] else None}
 
     def query(self, form: type[forms.Form]) -> dict[str, Any]:
         """The request's query, checked by the form that the page has for it."""

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from labeling import erasure, generation, snapshots
-from labeling.access import corpus_scopes, model_scopes
+from labeling.access import model_scopes
 from labeling.api.base import ProjectView, parameters
 from labeling.api.jobs import JobSerializer, started
 from labeling.exporting.asking import ExportForm
@@ -22,7 +22,6 @@ from rankloop.errors import Refused
 from rankloop.schema import settings_field
 from rankloop.text.clean import clean_text
 from rankloop.text.writers import FILE_TYPES
-from retrieval import corpora
 from retrieval.generators.options import MODES, GenerationOptions
 
 starts_a_job = extend_schema(responses={202: JobSerializer})
@@ -102,9 +101,8 @@ class Generations(ProjectView):
 
     @starts_a_job
     def post(self, request: Request, slug: str) -> Response:
-        given, scopes = self.given(), model_scopes(request.user)
-        corpus = given["corpus"] and corpora.find(given["corpus"], corpus_scopes(request.user, self.project))
-        return started(generation.start(self.project, given["models"], given["k"], given["settings"], scopes, corpus))
+        given, scopes = self.with_corpus(), model_scopes(request.user)
+        return started(generation.start(self.project, given.pop("models"), **given, scopes=scopes))
 
 
 class Download(ProjectView):
@@ -141,8 +139,8 @@ class SnapshotSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Snapshot
-        fields = ["id", "name", "job", "sha256", "card", "holds_erased", "discarded", "created_at"]
-        read_only_fields = fields[2:]
+        fields = ["id", "name", "judges", "job", "sha256", "card", "holds_erased", "discarded", "created_at"]
+        read_only_fields = fields[3:]
 
 
 class SnapshotView(ProjectView):
@@ -157,7 +155,7 @@ class Snapshots(SnapshotView, generics.ListAPIView):
 
     @extend_schema(responses={202: SnapshotSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        return Response(SnapshotSerializer(snapshots.take(self.project, self.given()["name"])).data, status=202)
+        return Response(SnapshotSerializer(snapshots.take(self.project, **self.given())).data, status=202)
 
 
 class SnapshotDetail(SnapshotView, generics.RetrieveDestroyAPIView):

@@ -1,6 +1,6 @@
 from django.urls import include, path
 
-from labeling.api import corpora, data, jobs, labels, people, projects, work
+from labeling.api import comparing, corpora, data, jobs, labels, people, projects, work
 
 of_assignment = {
     "ranking/": work.SubmitRanking,
@@ -44,6 +44,11 @@ of_project = {
     "corpora/<int:pk>/changes/": corpora.Changes,
     "corpora/<int:pk>/search/": corpora.Search,
     "corpora/<int:pk>/ask/": corpora.Ask,
+    "leaderboard/": comparing.Leaderboard,
+    "studies/": comparing.Studies,
+    "studies/<int:pk>/": comparing.StudyDetail,
+    "playground/": comparing.Playground,
+    "playground/send/": comparing.SendAnswers,
     "export/": data.Download,
     "erasures/": data.Erasures,
     "snapshots/": data.Snapshots,

@@ -74,7 +74,8 @@ class Labeling(ProjectView):
     roles = {"POST": Role.LABELER}
 
     def show(self, assignment: Assignment) -> Response:
-        return Response(showing.shown(assignment) | {"questions": self.project.questions, "draft": assignment.draft})
+        questions = showing.questions(self.project, assignment.task)
+        return Response(showing.shown(assignment) | {"questions": questions, "draft": assignment.draft})
 
 
 class Next(Labeling):

@@ -60,6 +60,7 @@ class ExportForm(forms.Form):
     until = _day("Labelled until", "That day included.")
     folder = forms.BooleanField(label="A file per split, as datasets.load_dataset opens them", required=False)
     all = forms.BooleanField(label="Also labels that are not fit to train on, each with its status", required=False)
+    judges = forms.BooleanField(label="Also the rankings of model judges", required=False)
     names = forms.BooleanField(label="Labelers' real names (admins only)", required=False)
 
     def export(self, project: Project, is_admin: bool) -> Export:
@@ -82,4 +83,4 @@ class ExportForm(forms.Form):
         )
         snapshot = snapshots.find(project, given["snapshot"]) if given["snapshot"] else None
         chosen = given["format"] or "native", given["type"], given["split"], given["all"], given["names"]
-        return Export(project, *chosen, selection, snapshot, given["folder"])
+        return Export(project, *chosen, selection, snapshot, given["folder"], given["judges"])

@@ -15,7 +15,7 @@ from labeling.exporting.records import frozen, keep_fit, records
 from labeling.formats import fields
 from labeling.formats.selection import Selection
 from labeling.formats.writing import FORMATS, MESSAGES
-from labeling.models import Project, Snapshot, Split
+from labeling.models import Project, Snapshot, Split, Status
 from rankloop.errors import Refused
 from rankloop.text.writers import FILE_TYPES, blocks
 
@@ -33,6 +33,7 @@ class Export:
     selection: Selection = field(default_factory=Selection)
     snapshot: Snapshot | None = None
     folder: bool = False  # a file per split and a card, as `datasets` opens them
+    judges: bool = False
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
@@ -78,13 +79,11 @@ class Export:
         return "application/zip" if self.folder else FILE_TYPES[self.file_type].media_type
 
     def _rows(self, split: str) -> Iterator[dict[str, Any]]:
-        found = (
-            frozen(self.snapshot, split) if self.snapshot else (record for record, _ in records(self.project, split))
-        )
+        stored = ((record, Status.CURRENT) for record in frozen(self.snapshot, split)) if self.snapshot else None
         in_cells = self.file_type in ("csv", "xlsx") and self.shape.columns.get("prompt") == MESSAGES
-        for record in found:
+        for record, status in stored or records(self.project, split):
             if not self.everything:
-                self.left_out.update(keep_fit(record))
+                self.left_out.update(keep_fit(record, self.judges and status == Status.CURRENT))
             if not self.names and not self.snapshot:
                 self.pseudonyms.apply(record)
             self.selection.filter_labels(record)

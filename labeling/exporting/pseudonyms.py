@@ -4,7 +4,7 @@ A number, unlike a hash, cannot be traced back by trying names, and is the same 
 """
 
 from labeling.formats.records import Record, content_id
-from labeling.models import Project
+from labeling.models import Project, Status
 from rankloop.errors import Refused
 
 AUTHORED = "labeler"  # the source of prompts whose user ID is a labeler's name
@@ -39,7 +39,7 @@ class Pseudonyms:
 
     def apply(self, record: Record) -> None:
         for label in (*record.rankings, *record.demonstrations):
-            label.labeler = self.of(label.labeler)
+            label.labeler = label.labeler if label.status == Status.JUDGE else self.of(label.labeler)
         if record.source == AUTHORED:
             set_user(record, self.of(record.user_id))
 

@@ -19,16 +19,18 @@ PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "release
 LABEL = ("uid", "status", "seconds", "guidelines_version", "created_at", "extra", "labeler__name", "labeler__excluded")
 
 
-def status(stored: str, excluded: bool, gold: bool, prompt: str) -> str:
+def status(stored: str, excluded: bool, task: str, prompt: str) -> str:
     """The one rule for what is fit to train on: labels whose status comes out as current."""
-    if stored != Status.CURRENT:
+    if stored not in (Status.CURRENT, Status.JUDGE):
         return stored
-    return Status.EXCLUDED.value if excluded else Status.GOLD.value if gold else prompt
+    if excluded or task:
+        return Status.EXCLUDED.value if excluded else task
+    return prompt if stored == Status.CURRENT else stored
 
 
-def _label(row: dict[str, Any], gold: bool, prompt: str) -> dict[str, Any]:
+def _label(row: dict[str, Any], task: str, prompt: str) -> dict[str, Any]:
     row["labeler"] = row.pop("labeler__name")
-    row["status"] = status(row["status"], row.pop("labeler__excluded"), gold, prompt)
+    row["status"] = status(row["status"], row.pop("labeler__excluded"), task, prompt)
     return row
 
 
@@ -47,7 +49,7 @@ def _fill(records: dict[int, Record], statuses: dict[int, str]) -> None:
     tasks = list(
         Task.objects.filter(prompt__in=records, kind=Task.Kind.RANK)
         .order_by("id")
-        .values_list("id", "prompt", "candidate_ids", "gold", "done", "wanted")
+        .values_list("id", "prompt", "candidate_ids", "gold", "done", "wanted", "study")
     )
     place = {}
     candidates = Candidate.objects.filter(prompt__in=records).order_by("id")
@@ -57,25 +59,26 @@ def _fill(records: dict[int, Record], statuses: dict[int, str]) -> None:
 
     about = {}
     waiting = defaultdict(list)
-    for pk, prompt, ids, gold, done, wanted in tasks:
-        about[pk] = prompt, [place[candidate] for candidate in ids], gold is not None
-        if done < wanted and gold is None:
+    for pk, prompt, ids, gold, done, wanted, study in tasks:
+        apart = Status.STUDY.value if study else Status.GOLD.value if gold is not None else ""
+        about[pk] = prompt, [place[candidate] for candidate in ids], apart
+        if done < wanted and not apart:
             waiting[prompt].append(about[pk][1])
     for prompt, sets in waiting.items():
         records[prompt].tasks = sets
     for row in rankings:
-        prompt, places, gold = about[row.pop("task")]
+        prompt, places, apart = about[row.pop("task")]
         size = len(records[prompt].responses)
         row["ranks"] = _spread(row["ranks"], places, size)
         row["ratings"] = row["ratings"] and _spread(row["ratings"], places, size)
         row["shown"] = row["shown"] and [places[i] for i in row["shown"]]
-        records[prompt].rankings.append(Ranking(**_label(row, gold, statuses[prompt])))
+        records[prompt].rankings.append(Ranking(**_label(row, apart, statuses[prompt])))
     written: Any = (
         StoredDemonstration.objects.filter(prompt__in=records).order_by("id").values(*LABEL, "prompt", "text")
     )
     for row in written:
         prompt = row.pop("prompt")
-        records[prompt].demonstrations.append(Demonstration(**_label(row, False, statuses[prompt])))
+        records[prompt].demonstrations.append(Demonstration(**_label(row, "", statuses[prompt])))
 
 
 def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
@@ -101,10 +104,11 @@ def frozen(snapshot: Snapshot, split: str = "") -> Iterator[Record]:
                 yield native.read(Fields(row))
 
 
-def keep_fit(record: Record) -> list[str]:
+def keep_fit(record: Record, judges: bool = False) -> list[str]:
     """Take out the labels that are not fit to train on, and return their statuses."""
-    unfit = [label.status for label in (*record.rankings, *record.demonstrations) if label.status != Status.CURRENT]
+    fit = (Status.CURRENT, Status.JUDGE) if judges else (Status.CURRENT,)
+    unfit = [label.status for label in (*record.rankings, *record.demonstrations) if label.status not in fit]
     if unfit:
-        record.rankings = [each for each in record.rankings if each.status == Status.CURRENT]
-        record.demonstrations = [each for each in record.demonstrations if each.status == Status.CURRENT]
+        record.rankings = [each for each in record.rankings if each.status in fit]
+        record.demonstrations = [each for each in record.demonstrations if each.status in fit]
     return unfit

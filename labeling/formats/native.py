@@ -16,7 +16,17 @@ from rankloop.text.rows import fold
 MAX_RESPONSES = 1000
 MAX_RANKED = 100
 MAX_PASSAGES = 999
-STATUSES = ("current", "superseded", "rejected", "excluded", "gold", "reported", "duplicates_training")
+STATUSES = (
+    "current",
+    "superseded",
+    "rejected",
+    "judge",
+    "excluded",
+    "gold",
+    "study",
+    "reported",
+    "duplicates_training",
+)
 
 
 def _names(names: str) -> frozenset[str]:

@@ -1,7 +1,7 @@
 from labeling.models.labels import Comparison, Demonstration, Ranking, Status
 from labeling.models.projects import Figures, Guidelines, Invitation, Labeler, Membership, Project, Snapshot, Webhook
 from labeling.models.prompts import Candidate, HeldBack, Prompt, Split
-from labeling.models.tasks import Assignment, Task
+from labeling.models.tasks import Assignment, Study, Task
 
 __all__ = [
     "Assignment",
@@ -20,6 +20,7 @@ __all__ = [
     "Snapshot",
     "Split",
     "Status",
+    "Study",
     "Task",
     "Webhook",
 ]

@@ -11,13 +11,15 @@ from rankloop.sql import JSONField
 
 
 class Status(models.TextChoices):
-    """Only current labels are fit to train on. The last four follow from the labeler, the task or the prompt."""
+    """Only current labels are fit to train on. The last five follow from the labeler, the task or the prompt."""
 
     CURRENT = "current"
     SUPERSEDED = "superseded"
     REJECTED = "rejected"
+    JUDGE = "judge"  # a model's
     EXCLUDED = "excluded"
     GOLD = "gold"
+    STUDY = "study"
     REPORTED = "reported"
     DUPLICATES_TRAINING = "duplicates_training"
 
@@ -54,13 +56,21 @@ class Ranking(Label):
     shown = JSONField(null=True)  # the places in display order
     all_bad = models.BooleanField(default=False)
     comment = models.TextField(blank=True)
+    # How sure a reward model is that it is wrong, while it waits for review; 0 once an admin has let it stand.
+    contradiction = models.FloatField(null=True)
 
     class Meta:
         constraints = [
             *Label.Meta.constraints,
             models.UniqueConstraint(fields=["task", "uid"], name="one_ranking_per_uid"),
         ]
-        indexes = [models.Index(fields=["project", "id"]), models.Index(fields=["labeler", "created_at"])]
+        indexes = [
+            models.Index(fields=["project", "id"]),
+            models.Index(fields=["labeler", "created_at"]),
+            models.Index(
+                fields=["project", "contradiction"], condition=Q(contradiction__isnull=False), name="contradicted"
+            ),
+        ]
 
 
 class Comparison(models.Model):

@@ -123,6 +123,7 @@ class Snapshot(models.Model):
     sha256 = models.CharField(max_length=64, blank=True)
     card = models.JSONField(default=dict)
     holds_erased = models.BooleanField(default=False)  # data of a user ID that was erased since
+    judges = models.BooleanField(default=False)  # it holds the rankings of model judges too
     discarded = models.BooleanField(default=False)
     created_at = models.DateTimeField(default=timezone.now)
 

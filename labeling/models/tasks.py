@@ -4,10 +4,22 @@ from django.utils import timezone
 
 from labeling.models.projects import Labeler, Project
 from labeling.models.prompts import Prompt
+from rankloop.jobs.models import Job
 from rankloop.sql import JSONField
 
 # Tasks that want another labeler. It compares columns only, so that SQLite matches it to the index without its values.
 FREE = Q(queued=True, taken__lt=F("wanted"))
+
+
+class Study(models.Model):
+    """Its job writes the answers. In each of its tasks, the first candidate is that of `a`."""
+
+    project = models.ForeignKey(Project, models.CASCADE, related_name="studies")
+    job = models.OneToOneField(Job, models.PROTECT, related_name="+")
+    a = models.TextField()
+    b = models.TextField()
+    labelers = models.PositiveIntegerField()
+    criteria = models.BooleanField()
 
 
 class Task(models.Model):
@@ -27,6 +39,9 @@ class Task(models.Model):
     taken = models.PositiveIntegerField(default=0)  # leases and labels
     done = models.PositiveIntegerField(default=0)  # labels
 
+    study = models.ForeignKey(Study, models.CASCADE, null=True, related_name="tasks")
+    priority = models.PositiveIntegerField(null=True)  # tasks that have one come first, the lowest ahead
+
     gold = JSONField(null=True)  # the right ranks
     disagreement = models.FloatField(null=True)  # set while it waits for review
 
@@ -37,6 +52,11 @@ class Task(models.Model):
         ]
         indexes = [
             models.Index(fields=["project", "kind", "id"], condition=FREE, name="free_tasks"),
+            models.Index(
+                fields=["project", "kind", "priority", "id"],
+                condition=FREE & Q(priority__isnull=False),
+                name="first_tasks",
+            ),
             models.Index(fields=["project", "id"], condition=Q(gold__isnull=False), name="gold_tasks"),
             models.Index(
                 fields=["project", "disagreement", "id"],

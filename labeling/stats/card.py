@@ -13,6 +13,7 @@ from labeling.stats.votes import Ballot, Votes
 FORMAT_VERSION = 1
 COUNTS = ("prompts", "held_back", "rankings", "comparisons", "demonstrations")
 SOURCES_LISTED = 50
+LABELERS_LISTED = 200
 
 
 class Card:
@@ -24,6 +25,7 @@ class Card:
         self.versions: Counter[str] = Counter()
         self.labelers: dict[str, int] = {}
         self.ballots: list[Ballot] = []
+        self.labels: Counter[str] = Counter()  # of the training split, by labeler
         self.responses = 0
 
     def add(self, record: Record) -> None:
@@ -36,6 +38,8 @@ class Card:
             if len(record.rankings) > 1:
                 ids = list(ranked)
                 self.ballots.append(Ballot(self.responses, labeler, ids, list(ranked.values()), ids, ids))
+        if record.split == "train":
+            self.labels.update(each.labeler for each in (*record.rankings, *record.demonstrations))
         self.responses += len(record.responses)
         counts = (1, bool(record.held_back), len(record.rankings), comparisons, len(record.demonstrations))
         for counter in (self.splits[record.split], self.sources[record.source]):
@@ -51,6 +55,7 @@ class Card:
             "splits": {split: {name: int(own[name]) for name in COUNTS} for split, own in self.splits.items()},
             "sources": [{"source": s} | {name: int(self.sources[s][name]) for name in COUNTS} for s in largest],
             "labelers": len(self.labelers),
+            "training_labels": self.labels.most_common(LABELERS_LISTED),
             "agreement": {name: asdict(found[name]) for name in ("agreement", "alpha", "tau") if name in found},
             "guidelines_version": guidelines_version or None,
             "rankings_by_guidelines_version": dict(self.versions),

@@ -6,12 +6,11 @@ from typing import IO, Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from labeling.access import ProjectRequest, corpus_scopes, model_scopes, requires
+from labeling.access import ProjectRequest, admin_to_post, corpus_scopes, model_scopes, requires
 from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
@@ -75,12 +74,10 @@ def _own(request: ProjectRequest) -> Any:
 
 def _change(request: ProjectRequest, corpus: Corpus | None) -> tuple[Corpus | None, dict[str, Any]]:
     """The corpus if a build of it was queued, and the forms."""
-    if request.method == "POST" and request.role < Role.ADMIN:
-        raise PermissionDenied("This takes the admin role.")
     now: dict[str, Any] = corpus.as_json() if corpus else {"passage_encoder": DEFAULT_ENCODER}
     encoder, query = now.get("passage_encoder", ""), now.get("query_encoder", "")
     initial = {"encoder": encoder, "query_encoder": "" if query == encoder else query}
-    form = DocumentsForm(posted(request), request.FILES or None, initial=initial)
+    form = DocumentsForm(admin_to_post(request), request.FILES or None, initial=initial)
     options, scopes = OptionsForm(IndexOptions, posted(request), now.get("settings")), model_scopes(request.user)
     if corpus:
         del form.fields["name"]

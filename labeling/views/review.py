@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST
 
 from labeling import decisions, figures
 from labeling.access import ProjectRequest, View, requires
+from labeling.browsing import RANKING_STATES
 from labeling.models import Demonstration, Ranking, Status
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
@@ -41,9 +42,11 @@ def queue(request: ProjectRequest) -> HttpResponse:
     project = request.project
     current = Ranking.objects.filter(status=Status.CURRENT).select_related("labeler").order_by("id")
     disputed = project.tasks.filter(disagreement__isnull=False).order_by("-disagreement", "-id")
+    contradicted = project.rankings.filter(contradiction__isnull=False).filter(RANKING_STATES["contradicted"])
     context = {
         "reports": project.prompts.filter(in_review=True).select_related("reported_by").order_by("id")[:LISTED],
         "tasks": disputed.select_related("prompt").prefetch_related(Prefetch("rankings", current))[:LISTED],
+        "contradicted": contradicted.select_related("labeler", "task__prompt").order_by("-contradiction")[:LISTED],
         "paused": project.labelers.filter(paused=True, excluded=False).order_by("name")[:LISTED],
     }
     return render(request, "labeling/review.html", context)

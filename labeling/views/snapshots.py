@@ -17,7 +17,7 @@ def snapshot_list(request: ProjectRequest) -> HttpResponse:
     project, form = request.project, SnapshotForm(posted(request))
     if form.is_valid():
         with refusals_on(form):
-            return redirect("snapshot", project.slug, snapshots.take(project, form.cleaned_data["name"]).pk)
+            return redirect("snapshot", project.slug, snapshots.take(project, **form.cleaned_data).pk)
     found = project.snapshots.select_related("job").order_by("-id")
     return render(request, "labeling/snapshots.html", {"form": form, "snapshots": found})
 

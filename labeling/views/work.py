@@ -16,6 +16,7 @@ from labeling.access import ProjectRequest, View, requires
 from labeling.formats.records import content_id
 from labeling.forms import PageForm
 from labeling.models import Assignment, Project, Status, Task
+from labeling.questions import STUDY_QUESTIONS
 from labeling.work import checking, history, leases, prompts, showing, submitting
 from rankloop.accounts.models import Role
 from rankloop.api import read_object
@@ -45,6 +46,8 @@ def _task(project: Project, assignment: Assignment) -> Data:
     if assignment.task.kind == Task.Kind.WRITE:
         task["best"] = showing.best_candidate(assignment.task)
     key = f"{assignment.pk}-{assignment.created_at.timestamp()}"
+    if assignment.task.study:
+        task["asks"] = "study" if assignment.task.study.criteria else "none"
     return task | {"key": key, "draft": assignment.draft, "rules": _rules(project)}
 
 
@@ -56,7 +59,11 @@ def _page(request: ProjectRequest, kind: str, task: Data | None = None) -> HttpR
         "rules": _rules(project),
         "guidelines": projects.guidelines(project),
         "pace": history.pace(project, request.user.username),
-        "questions": [q | {"values": range(1, q["scale"] + 1)} for q in project.questions],
+        "questions": project.questions,
+        "question_sets": {
+            name: [q | {"values": range(1, q["scale"] + 1)} for q in own]
+            for name, own in (("project", project.questions), ("study", STUDY_QUESTIONS))
+        },
     }
     return render(request, f"labeling/{kind}.html", context)
 

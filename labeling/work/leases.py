@@ -80,13 +80,15 @@ def _unfinished(labeler: Labeler, kind: str, behind: int) -> list[Assignment]:
 
 
 def _free_task(project: Project, labeler: Labeler, kind: str) -> Task | None:
-    def first_unseen(among: str, *parameters: object) -> Task | None:
+    def first_unseen(among: str, *parameters: object, order: str = "id") -> Task | None:
         query = f"""
             SELECT * FROM labeling_task t WHERE {among}
               AND NOT EXISTS (SELECT 1 FROM labeling_assignment WHERE task_id = t.id AND labeler_id = %s)
-            ORDER BY id LIMIT 1"""
+            ORDER BY {order} LIMIT 1"""
         return sql.first(Task, query + sql.locking("t", skip=True), *parameters, labeler.pk)
 
+    if task := first_unseen(f"{FREE_SQL} AND priority IS NOT NULL", project.pk, kind, order="priority, id"):
+        return task
     head = f"queued AND taken < wanted AND id IN (SELECT id FROM labeling_task WHERE {FREE_SQL} ORDER BY id LIMIT %s)"
     if task := first_unseen(head, project.pk, kind, HEAD):
         return task

@@ -6,8 +6,15 @@ import orjson
 from django.shortcuts import get_object_or_404
 
 from labeling.models import Assignment, Candidate, Project, Ranking, Status, Task
+from labeling.questions import STUDY_QUESTIONS, Question
 from rankloop import sql
 from rankloop.evidence import origin
+
+
+def questions(project: Project, task: Task) -> list[Question]:
+    if not task.study:
+        return project.questions
+    return STUDY_QUESTIONS if task.study.criteria else []
 
 
 def shown(assignment: Assignment) -> dict[str, Any]:

@@ -64,7 +64,8 @@ def _labelled(assignment: Assignment) -> bool:
 def submit_ranking(project: Project, name: str, role: int, pk: int, data: dict[str, Any]) -> tuple[Ranking, bool]:
     """Store a ranking and its comparisons, unless it repeats the current one. Returns it and whether it is new."""
     with _own(project, name, pk, Task.Kind.RANK) as assignment:
-        task, fields = assignment.task, checking.ranking(assignment, data, project.questions)
+        task = assignment.task
+        fields = checking.ranking(assignment, data, showing.questions(project, task))
         if current := _labelled(assignment) and assignment.ranking_set.filter(status=Status.CURRENT).first():
             # A correction changes what it names, and keeps the rest.
             fields |= {each: getattr(current, each) for each in fields if each not in data}

@@ -57,6 +57,10 @@ class Objective(ABC):
     @abstractmethod
     def export(self, folder: Path) -> None: ...
 
+    def enough(self, validations: list[Metrics]) -> str:
+        """Why the run should end here, as a success, with its best weights; empty to go on."""
+        return ""
+
     def proves_weights(self, step: int) -> bool:
         """Whether this step would raise Diverged if the weights that it starts from were bad."""
         return True
@@ -71,7 +75,9 @@ class Position:
     start: Metrics = field(default_factory=dict)  # validation before training
     last: Metrics = field(default_factory=dict)  # the last training step
     kept: Metrics = field(default_factory=dict)  # validation of the weights that the run ends with
-    stopped: str = ""  # why it ended early
+    validations: list[Metrics] = field(default_factory=list)
+    stopped: str = ""  # why it failed early
+    ended: str = ""  # why it had no need to go on
 
 
 def _check_finite(metrics: Metrics) -> None:
@@ -129,6 +135,9 @@ class Loop:
             if self.at.step in due and self.at.validated < self.at.step:
                 self._validate()
             if self.at.step == self.steps:
+                return
+            if reason := self.objective.enough(self.at.validations):
+                self.at.ended = reason
                 return
             self.channel.progress("Training", self.at.step, self.steps)
             self._step()
@@ -189,6 +198,7 @@ class Loop:
             if metrics and self.at.step < self.steps:
                 self._keep(metrics)
         self.at.validated = self.at.step
+        self.at.validations.append(metrics)
         self.channel.send("metrics", step=self.at.step, values=metrics, samples=validation.samples)
 
     def _keep(self, metrics: Metrics) -> float:

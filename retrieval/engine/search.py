@@ -12,7 +12,7 @@ from retrieval.engine.index import Index, opened
 from retrieval.engine.options import MAX_QUERY, SPARSE
 from retrieval.engine.sparse import Ranked
 
-FUSED = 100  # passages from each side of a hybrid search
+FUSED = 1000  # passages from each side of a hybrid search
 RERANKED = 30
 BATCH = 1024  # queries
 # RAG's prior over passages is the softmax of their scores times this. Other methods' scores are logits as they are.

@@ -19,6 +19,8 @@ class Request:
     uid: str
     messages: Messages
     evidence: list[Passage] = field(default_factory=list)
+    split: str = ""
+    query: str = ""  # to search for, if not the last turn
     candidates: dict[int, Draft] = field(default_factory=dict)  # by slot, 0 to K-1
     too_long: bool = False
 
@@ -38,10 +40,12 @@ class Order:
     seeds: list[int]  # one for each answer that is wanted
     again: bool = False  # an earlier try gave too few that differ
     sources: list[Passage] = field(default_factory=list)  # best first; a `score` is the logit of its prior
+    samples: list[Any] = field(default_factory=list)  # a local decoder leaves its tokens here
 
 
 class Generator(ABC):
     device = "cpu"
+    chats = True  # it follows instructions
 
     def __init__(self, spec: dict[str, Any], options: AnswerOptions, channel: Channel) -> None:
         """The spec is made by retrieval.answering."""
@@ -61,7 +65,9 @@ class Generator(ABC):
     def _find(self, orders: Sequence[Order]) -> None:
         """Without a corpus, a prompt's sources are the evidence that it has."""
         if self.search:
-            hits = self.search.hits([order.request.messages[-1]["content"] for order in orders], self.options.passages)
+            hits = self.search.hits(
+                [x.request.query or x.request.messages[-1]["content"] for x in orders], self.options.passages
+            )
             for order, own in zip(orders, hits, strict=True):
                 # A text that stands in two documents is one source.
                 distinct = {titled(each): each for each in reversed(own)}

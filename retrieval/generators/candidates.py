@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from rankloop.doubt import closest
 from rankloop.evidence import citations
 from rankloop.ml.process import Channel
 from rankloop.ml.seeds import derive_seed
@@ -39,14 +40,35 @@ def _fill(generator: Generator, label: str, wanted: Sequence[tuple[Request, list
                 request.candidates[slots.pop(0)] = draft
 
 
+def _narrow(requests: list[Request], k: int, reward_model: Any, options: GenerationOptions) -> None:
+    """Keep the k of each pool that the reward model can least tell apart."""
+    if not requests:
+        return
+    from rankloop.ml.device import Compute  # torch, which remote models do without
+    from rankloop.ml.rewarding import scorer
+
+    items = [
+        ({"prompt": x.messages, "evidence": x.evidence}, [c["text"] for c in x.candidates.values()]) for x in requests
+    ]
+    found = scorer(reward_model, Compute.choose(options.precision, options.device))(items)
+    for request, scores in zip(requests, found, strict=True):
+        slots = list(request.candidates)
+        kept = [slots[i] for i in closest(scores, k)] if scores else sorted(slots)[:k]
+        request.candidates = {slot: request.candidates[slot] for slot in kept}
+
+
 def generate(spec: dict[str, Any], channel: Channel) -> None:
     options, k = GenerationOptions.parse(spec["options"]), spec["k"]
     generators = {label: load(own, options, channel) for label, own in spec["models"].items()}
     channel.send("ready")
 
+    def size_of(request: Request) -> int:
+        chosen = request.split == "train" and derive_seed(options.seed, request.uid) / 2**48 >= options.random_share
+        return options.pool if options.pool and chosen else k
+
     def open_slots(request: Request, turn: int) -> list[int]:
         # The id rotates the models, so that each gets the same share whatever K is.
-        own = (slot for slot in range(k) if (slot + request.id) % len(generators) == turn)
+        own = (slot for slot in range(size_of(request)) if (slot + request.id) % len(generators) == turn)
         return [] if request.too_long else [slot for slot in own if slot not in request.candidates]
 
     size, last = FIRST_CHUNK, max(LAST_CHUNK[each.device] for each in generators.values())
@@ -55,8 +77,10 @@ def generate(spec: dict[str, Any], channel: Channel) -> None:
             for attempt in range(1 + options.resamples):
                 for turn, (label, generator) in enumerate(generators.items()):
                     _fill(generator, label, [(r, slots) for r in requests if (slots := open_slots(r, turn))], attempt)
+            _narrow([each for each in requests if len(each.candidates) > k], k, spec.get("reward_model"), options)
             for each in requests:
-                candidates = [each.candidates[slot] for slot in sorted(each.candidates)]
+                slots = sorted(each.candidates, key=lambda slot: ((slot + each.id) % len(generators), slot))
+                candidates = [each.candidates[slot] for slot in slots]  # in the order of their models
                 channel.send(
                     "prompt", id=each.id, candidates=candidates, evidence=each.evidence, too_long=each.too_long
                 )

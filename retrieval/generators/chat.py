@@ -27,6 +27,7 @@ class Chat(Generator):
         super().__init__(spec, options, channel)
         compute = Compute.choose(options.precision, options.device)
         (source, self.model), self.device = _loaded(spec["location"], compute), compute.device.type
+        self.source = source
         self.encoder, self.room = source.encoder, source.max_length(options.max_length) - options.max_new_tokens
         if self.room < 1:
             raise Refused(f"max_new_tokens leaves {self.name} no room for a prompt; lower it or raise max_length.")
@@ -38,6 +39,8 @@ class Chat(Generator):
         seeds = [order.seeds if prompt else [] for order, (prompt, _) in zip(orders, fitted, strict=True)]
         with self.model.get_input_embeddings().register_forward_pre_hook(self.channel.check):
             groups = sample(self.model, [prompt or [] for prompt, _ in fitted], seeds, self.sampling)
+        for order, samples in zip(orders, groups, strict=True):
+            order.samples = samples
         return [
             [
                 {

@@ -29,3 +29,13 @@ class GenerationOptions(AnswerOptions):
     resamples: int = option(3, "Further tries for a candidate that is empty or equals another.", high=20)
     limit: int = option(0, "Stop after this many prompts; 0 takes all.")
     only_new: bool = option(False, "Leave out prompts that already have a ranking task.")
+    pool: int = option(0, "Sample this many, and keep the K that reward_model can least tell apart; 0 is off.", high=64)
+    reward_model: str = option("", "Chooses from the pool, for training prompts only.")
+    random_share: float = option(0.3, "With a pool, this share of the training prompts still gets K at random.", high=1)
+
+
+@dataclass(frozen=True)
+class PlayOptions(AnswerOptions):
+    max_new_tokens: int = option(128, "An answer is cut off after this many tokens.", low=1, high=4096)
+    temperature: float = option(0.8, "Higher gives more varied answers; 0 always takes the likeliest token.", high=5)
+    best_of: int = option(1, "Each model writes this many answers, and the reward model picks one.", low=1, high=32)

@@ -64,6 +64,8 @@ def _loaded(location: str, compute: Compute) -> tuple[Source, seq2seq.Network]:
 
 
 class Rag(Generator):
+    chats = False
+
     def __init__(self, spec: dict[str, Any], options: AnswerOptions, channel: Channel) -> None:
         super().__init__(spec, options, channel)
         self.compute = compute = Compute.choose(options.precision, options.device)

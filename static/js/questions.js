@@ -3,7 +3,9 @@
 const groupsIn = (card) => [...card.querySelectorAll(".question")];
 const focus = (group) => (group.querySelector(":checked") ?? group.querySelector("input")).focus();
 
-export function prepare(card) {
+// A study asks its own questions, in place of the project's.
+export function prepare(card, asks) {
+  for (const set of card.querySelectorAll("footer")) if (set.dataset.asks !== asks) set.remove();
   groupsIn(card).forEach((group, place) => {
     group.setAttribute("aria-label", `${group.dataset.label}, response ${card.dataset.letter}`);
     for (const input of group.querySelectorAll("input")) input.name = `${card.dataset.id}-${place}`;

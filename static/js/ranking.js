@@ -26,7 +26,7 @@ export class Editor {
   show(task) {
     this.sortables.splice(0).forEach((sortable) => sortable.destroy());
     const k = task.candidates.length;
-    this.cards = task.candidates.map((candidate, place) => this.card(candidate, place, k));
+    this.cards = task.candidates.map((candidate, place) => this.card(candidate, place, k, task.asks));
     byId("responses").dataset.k = k;
     byId("responses").replaceChildren(...this.cards);
     byId("responses").scrollTop = 0;
@@ -34,7 +34,7 @@ export class Editor {
     setTimeout(() => this.markDifferences()); // after the task is on the screen
   }
 
-  card(candidate, place, k) {
+  card(candidate, place, k, asks = "project") {
     const card = clone("card");
     Object.assign(card.dataset, { id: candidate.id, letter: LETTERS[place] });
     card.setAttribute("aria-label", `Response ${LETTERS[place]}`);
@@ -47,7 +47,7 @@ export class Editor {
       Object.assign(segment.firstChild, { name: candidate.id, value: rank });
       segment.lastChild.textContent = rank;
     }
-    questions.prepare(card);
+    questions.prepare(card, asks);
     this.draggable(card.querySelector(".grip"), { put: false });
     return card;
   }

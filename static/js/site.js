@@ -9,6 +9,7 @@ for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
+  event.target.querySelector(".busy")?.removeAttribute("hidden");
 });
 
 // Text that outlives a reload or a failed request, until the page says that it was saved.

@@ -171,3 +171,21 @@ def test_models_of_the_wrong_kind_are_refused(run, reward_model, tiny_model):
         run("ppo", reward_model=tiny_model)
     with pytest.raises(Refused, match="cannot write text"):
         run("ppo", model=reward_model.path, reward_model=reward_model.path)
+
+
+@pytest.mark.parametrize("method", ["ppo", "rloo"])
+def test_a_guard_that_disagrees_ends_the_run_with_its_best_weights(run, reward_model, tmp_path, method):
+    opposite = Source(reward_model.path)
+    (model := opposite.scorer()).score.weight.data.neg_()
+    opposite.save_scorer(model, tmp_path, 0.0)
+    options = {"episodes": 960, "max_new_tokens": 6, "kl_coef": 0, "max_kl": 1e6, "validations": 20, "minibatches": 2}
+    made = run(method, options=options, reward_model=reward_model.path, guard=str(tmp_path))
+    seen = {event["step"]: event["values"]["validation_guard_reward"] for event in made.events if event.get("samples")}
+    assert ("ended early" in made.ended, made.stopped, len(seen) < 15) == (True, "", True)
+    assert made.metrics["kept_step"] == max(list(seen)[1:], key=seen.get)
+    again = run(
+        method, options=options | {"max_steps": 1}, model=made.path, reward_model=reward_model.path, guard=str(tmp_path)
+    )
+    assert again.metrics["initial_validation_guard_reward"] == pytest.approx(
+        made.metrics["validation_guard_reward"], abs=1e-3
+    )

@@ -11,7 +11,8 @@ from training import launching
 RICH = "# Title\n\n```python\ndef f(x):  # why\n    return 'a' * 2\n```\n\n|a|b|\n|-|-|\n|1|[link](https://example.org)|\n\n$x^2$"
 PAGES = "rank/ write/ ask/ history/ prompts/ rankings/ import/ generate/ export/ quality/ review/ jobs/ runs/ people/ "
 PAGES += "snapshots/ settings/ settings/webhooks/ settings/erase/?user_id=7 "
-PAGES += "settings/questions/ settings/guidelines/ runs/new/ppo/ corpora/ ./ /projects/ /account/ /account/password/"
+PAGES += "settings/questions/ settings/guidelines/ runs/new/ppo/ corpora/ "
+PAGES += "leaderboard/ studies/ evaluations/ playground/ assist/ rounds/new/ ./ /projects/ /account/ /account/password/"
 
 
 @pytest.mark.once

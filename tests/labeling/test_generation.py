@@ -17,15 +17,15 @@ def generate(project, tiny_model):
 
 
 def test_each_queued_prompt_gets_one_task_and_a_resumed_job_adds_the_rest(generate, tiny_model, monkeypatch):
-    store = generation._store
+    store = generation.add_task
 
-    def store_one(*arguments):
+    def store_one(*arguments, **more):
         if Task.objects.exists():
             raise OSError("No space left on device")
-        return store(*arguments)
+        return store(*arguments, **more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(generation, "_store", store_one)
+        patch.setattr(generation, "add_task", store_one)
         job = finish(generate())
     assert (job.state, Task.objects.count()) == ("failed", 1)
     services.resume(job)

@@ -27,6 +27,13 @@ PAGES = [
     "runs/new/dpo/",
     "runs/new/rag/",
     "corpora/",
+    "leaderboard/",
+    "studies/",
+    "evaluations/",
+    "playground/",
+    "assist/judge/",
+    "rounds/",
+    "rounds/new/",
 ]
 PUBLIC = ("sign-in/", "sign-out/", "join/", "account/inactive/", "api/v1/<path:rest>")
 

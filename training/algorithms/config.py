@@ -41,6 +41,7 @@ class RewardOptions(LoopOptions):
     epochs: int = option(1, "Passes over the rankings. More than one usually overfits.", low=1)
     consensus: bool = option(False, "Learn one verdict per pair, its most common vote, instead of every vote.")
     learn_ties: bool = option(False, "Pull tied responses together (a target of 0.5) instead of ignoring ties.")
+    resample: bool = option(False, "Draw the training prompts with replacement, as for a guard.")
     held_out_labelers: str = option("", "Labelers, with commas between, to test on instead of learning from.")
     held_out_share: float = option(0.0, "Hold out this share of the labelers, chosen by the seed.", high=0.9)
 
@@ -55,6 +56,7 @@ class DPOOptions(AnchoredOptions, RewardOptions):
 class OnlineOptions(AnchoredOptions, MixOptions):
     learning_rate: float = option(3e-5, "AdamW's peak learning rate.", high=1)
     final_rate: float = option(1.0, "The learning rate falls on a cosine to this share of its peak.", high=1)
+    ptx_coef: float = option(0.5, "Weight of the pretraining loss, if there is pretraining text.")
     episodes: int = option(512, "Responses to sample and learn from, in all.", low=1)
     minibatches: int = option(4, "A rollout holds this many batches.", low=1)
     ppo_epochs: int = option(1, "Passes over each rollout.", low=1)
@@ -63,6 +65,9 @@ class OnlineOptions(AnchoredOptions, MixOptions):
     kl_target: float = option(0.0, "Adapt kl_coef so as to reach this KL per response; 0 keeps it fixed.")
     kl_horizon: int = option(64, "With kl_target, kl_coef changes by at most a fifth in this many episodes.", low=1)
     unfinished_penalty: float = option(1.0, "Taken off the reward of a response that never stopped.")
+    guard_patience: int = option(
+        2, "With a guard: validations without a new best before the run ends; 0 never ends it."
+    )
     clip: float = option(0.2, "How far the probability ratio may move from 1.")
 
     @property

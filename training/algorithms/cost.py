@@ -38,6 +38,7 @@ class Cost:
     model: Shape
     reward_model: Shape | None
     pretraining: bool
+    guarded: bool = False  # by a second reward model, taken to be as large as the first
 
     @property
     def _writes(self) -> bool:
@@ -47,7 +48,9 @@ class Cost:
         """Bytes, with passes of this many tokens."""
         options, shape, size = self.options, self.model, 2 if precision == "bf16" else 4
         trained = [shape, self.reward_model or shape] if isinstance(options, PPOOptions | DPROptions) else [shape]
-        frozen = [shape] * isinstance(options, AnchoredOptions) + ([self.reward_model] if self.reward_model else [])
+        frozen = [shape] * isinstance(options, AnchoredOptions) + (
+            [self.reward_model] * (1 + self.guarded) if self.reward_model else []
+        )
         if options.lora_rank:  # a model and its frozen twin share their weights
             held = size * sum(each.weights for each in {*trained, *frozen})
             learned = sum(options.lora_rank * each.layers * (10 * each.width + each.inner) for each in trained)

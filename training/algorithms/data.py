@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from rankloop.errors import Refused
-from rankloop.evidence import Messages, grounded
 from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
-from rankloop.ml.packing import Group
 from rankloop.ml.passes import Passes
 
 T = TypeVar("T")
@@ -29,6 +27,7 @@ class Inputs:
     passes: Passes
     reward_model: Source | None = None
     pretrain_text: Path | None = None
+    guard: str = ""  # the place of a second reward model
     corpus: dict[str, Any] | None = None  # the folder of its index, and the name and places of its encoders
 
     def records(self, split: str) -> Iterator[Record]:
@@ -41,24 +40,6 @@ class Inputs:
 
     def frozen(self, model: Any) -> Any:
         return self.compute.place(model).requires_grad_(False)
-
-
-def asked(source: Source, record: Record, max_length: int) -> tuple[Messages, int]:
-    """A prompt with its evidence, and how many tokens it may have with a response.
-
-    Evidence comes on top of max_length, as far as the model has positions for it: it is never cut, since the labelers
-    judged with all of it.
-    """
-    if not record.get("evidence"):
-        return record["prompt"], source.max_length(max_length)
-    messages, count = grounded(record["prompt"], record["evidence"]), source.encoder.text
-    added = len(count(messages[-1]["content"])) - len(count(record["prompt"][-1]["content"]))
-    return messages, source.max_length(max_length + added)
-
-
-def group_of(source: Source, record: Record, texts: Sequence[str], max_length: int, **more: bool) -> Group | None:
-    messages, limit = asked(source, record, max_length)
-    return source.encoder.group(messages, texts, limit, **more)
 
 
 def require(count: int, too_long: int, what: str) -> None:

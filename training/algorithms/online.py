@@ -17,6 +17,7 @@ from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms import ppo_math
 from training.algorithms.config import OnlineOptions
 from training.algorithms.data import Inputs, cycled, epoch_batch, require, steps_per_epoch
+from training.algorithms.guarding import parted
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining
 from training.algorithms.prompts import queued_prompts
@@ -52,6 +53,7 @@ class Online(Objective, Generic[Options]):
         }
         self.pretraining = Pretraining(inputs, options, self.policy.model, self.steps)
         self.state = {"number": -1, "kl_coef": options.kl_coef}
+        self.keep_best = "guard_reward" if self.policy.guard and options.validations else None
 
     @abstractmethod
     def advantages(self, plays: Sequence[Play]) -> Tensor:
@@ -83,6 +85,11 @@ class Online(Objective, Generic[Options]):
         if options.kl_target:
             kl_coef = ppo_math.adapted(kl_coef, metrics["kl"], options.kl_target, len(samples) / options.kl_horizon)
         return {"number": number, "plays": plays, "metrics": metrics, "kl_coef": kl_coef}
+
+    def enough(self, validations: list[Metrics]) -> str:
+        if parted(validations, self.options.guard_patience):
+            return "The training reward went on rising while the guard's did not, so the run was ended early."
+        return ""
 
     def proves_weights(self, step: int) -> bool:
         return step % (self.options.ppo_epochs * self.options.minibatches) == 0

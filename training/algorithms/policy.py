@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor
 
+from rankloop.errors import Refused
 from rankloop.ml.loop import Diverged, Metrics, Validation
 from rankloop.ml.packing import Group
+from rankloop.ml.rewarding import Scorer
 from rankloop.ml.sampling import Sample, Sampling, sample
 from rankloop.ml.scoring import token_log_probabilities
 from rankloop.ml.seeds import derive_seed
@@ -41,6 +44,7 @@ class Policy(Trainable):
             self.reference = inputs.frozen(inputs.model.policy())
             share(self.model, self.reference)
         self.judge = Judge(inputs, self.reference) if inputs.reward_model else None
+        self.guard = Scorer(inputs.guard, inputs.compute, inputs.passes) if inputs.guard and self.held_out else None
 
     def answer(self, prompts: Sequence[Prompt], seed: object, k: int = 1) -> Answers:
         options, passes = self.options, self.inputs.passes
@@ -81,8 +85,17 @@ class Policy(Trainable):
         scores = found.rewards.tolist() or [None] * len(self._shown)
         samples = [
             {"prompt": prompt.text, "response": decode(each.ids), "score": score}
+            | {
+                "prompt_id": prompt.asked.get("prompt_id", "")[3:],
+                "finish_reason": "stop" if each.stopped else "length",
+            }
             for prompt, (each,), score in zip(self._shown, found.samples, scores, strict=True)
         ]
+        if self.guard:
+            second = self.guard([(x.asked, [own["response"]]) for x, own in zip(self._shown, samples, strict=True)])
+            if not any(second):
+                raise Refused("No validation prompt fits in the guard; choose one that reads longer texts.")
+            found.metrics["guard_reward"] = fmean(own[0] for own in second if own)
         return Validation(found.metrics if self.held_out else {}, samples)
 
     def save(self, folder: Path) -> None:

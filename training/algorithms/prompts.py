@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 
 from rankloop.errors import Refused
+from rankloop.ml.rewarding import Asked, asked
 from training.algorithms.config import PolicyOptions
-from training.algorithms.data import Inputs, Record, asked
+from training.algorithms.data import Inputs, Record
 
 
 @dataclass(frozen=True)
 class Prompt:
     ids: list[int]
     judged_ids: list[int]  # as the reward model reads it
-    text: str  # the last turn, for display
+    asked: Asked  # with its `prompt_id`
+
+    @property
+    def text(self) -> str:
+        return self.asked["prompt"][-1]["content"]
 
 
 def queued_prompts(inputs: Inputs, split: str, options: PolicyOptions) -> tuple[list[Prompt], int]:
@@ -26,7 +31,8 @@ def queued_prompts(inputs: Inputs, split: str, options: PolicyOptions) -> tuple[
         ids = judged = inputs.model.encoder.fit(messages, min(limits) - kept)
         if inputs.reward_model and not inputs.same_tokens:
             judged = inputs.reward_model.encoder.fit(messages, min(limits) - kept)
-        return Prompt(ids, judged, record["prompt"][-1]["content"]) if ids and judged else None
+        own: Asked = {name: record[name] for name in ("prompt", "evidence", "prompt_id") if name in record}
+        return Prompt(ids, judged, own) if ids and judged else None
 
     found = [encode(record) for record in inputs.records(split) if not record.get("held_back")]
     return list(filter(None, found)), found.count(None)

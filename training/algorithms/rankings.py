@@ -1,13 +1,15 @@
 """A snapshot's rankings as examples: each prompt with its responses and every vote on them."""
 
+import random
 from collections import defaultdict
 from dataclasses import dataclass
 
 from rankloop.errors import Refused
 from rankloop.ml.packing import Group
+from rankloop.ml.rewarding import group_of
 from rankloop.ranks import Pair, consensus, pairs
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import Inputs, Record, group_of, require, shuffled
+from training.algorithms.data import Inputs, Record, require, shuffled
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,8 @@ class Rankings:
         train, validation = ([self._example(record) for record in split] for split in splits)
         self.train = [example for example in train if example and example.judged]
         require(len(self.train), len(train), "rankings")
+        if options.resample:
+            self.train = random.Random(options.seed).choices(self.train, k=len(self.train))
         # Held-out labelers are tested on prompts that were not trained on, whichever split those are in.
         unseen = [example for example in train if example and not example.judged]
         self.validation = [*filter(None, validation), *unseen]

@@ -7,11 +7,12 @@ from torch import Tensor
 
 from rankloop.ml.loop import Validation
 from rankloop.ml.packing import Group
+from rankloop.ml.rewarding import group_of
 from rankloop.ml.scoring import rewards
 from rankloop.ml.sharing import save_changes
 from rankloop.ml.weights import Trainable
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import SHOWN, Inputs, group_of, shuffled
+from training.algorithms.data import SHOWN, Inputs, shuffled
 from training.algorithms.preference import Preference, by_prompt
 
 SHIFT_PROMPTS = 512  # a sample this large gives the mean reward to about 4% of its spread

@@ -7,9 +7,10 @@ from torch import Tensor
 
 from rankloop.ml.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group
+from rankloop.ml.rewarding import group_of
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms.config import SFTOptions
-from training.algorithms.data import Inputs, Record, epoch_batch, group_of, require, steps_per_epoch
+from training.algorithms.data import Inputs, Record, epoch_batch, require, steps_per_epoch
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining, likelihood_losses
 

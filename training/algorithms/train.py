@@ -29,7 +29,7 @@ def _within_memory(build: Callable[..., Objective], inputs: Inputs, options: Loo
     if not inputs.model.shape:
         return build(inputs, options)
     judge, passes = inputs.reward_model.shape if inputs.reward_model else None, inputs.passes
-    cost = Cost(options, inputs.model.shape, judge, bool(inputs.pretrain_text))
+    cost = Cost(options, inputs.model.shape, judge, bool(inputs.pretrain_text), bool(inputs.guard))
     precision, available = inputs.compute.precision, memory(inputs.compute.device)
     cost.check(precision, available)
     objective = build(inputs, options)
@@ -50,6 +50,7 @@ def prepare(spec: dict[str, Any]) -> tuple[Objective, Inputs, LoopOptions]:
         Passes(options.micro_batch_tokens or micro_batch_tokens(compute.device), options.gradient_checkpointing),
         Source(spec["reward_model"]) if spec.get("reward_model") else None,
         Path(spec["pretrain_text"]) if spec.get("pretrain_text") else None,
+        spec.get("guard") or "",
         spec.get("index"),
     )
     if inputs.reward_model and not inputs.reward_model.is_reward:
@@ -68,6 +69,7 @@ def train(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
         "metrics": end.last | {f"initial_{name}": value for name, value in end.start.items()} | end.kept,
         "steps": end.step,
         "stopped": end.stopped,
+        "ended": end.ended,
         "prompts_seen": end.prompts_seen,
         "train_seconds": end.train_seconds,
         "device": str(inputs.compute),

@@ -23,7 +23,7 @@ class Command(commands.Command):
         )
         for name, field in ExportForm.base_fields.items():
             flag, about = f"--{name.replace('_', '-')}", f"{field.label or ''}. {field.help_text}".strip(". ")
-            if name in ("all", "names"):
+            if name in ("all", "judges", "names"):
                 parser.add_argument(flag, action="store_true", help=about)
             elif name != "folder":
                 choices = [value for value, _ in getattr(field.widget, "choices", []) if value]

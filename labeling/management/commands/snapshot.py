@@ -1,5 +1,6 @@
 import json
 from argparse import ArgumentParser
+from functools import partial
 from typing import Any
 
 from labeling import projects, snapshots
@@ -22,6 +23,7 @@ class Command(commands.Command):
         parser.add_argument("action", choices=NAMES)
         parser.add_argument("project")
         parser.add_argument("names", nargs="*", metavar="NAME", help="for diff, the older and the newer")
+        parser.add_argument("--judges", action="store_true", help="for create: with the rankings of model judges")
 
     def run(self, action: str = "", **options: Any) -> Any:
         project, names = projects.find(options["project"]), options["names"]
@@ -31,7 +33,8 @@ class Command(commands.Command):
             return [_plain(each) for each in project.snapshots.order_by("id")]
         if action == "diff":
             return snapshots.diff(*(snapshots.find(project, name) for name in names))
-        snapshot = snapshots.take(project, *names) if action == "create" else snapshots.find(project, *names)
+        take = partial(snapshots.take, judges=options["judges"])
+        snapshot = (take if action == "create" else snapshots.find)(project, *names)
         if action == "create":
             foreground.run(snapshot.job)
         elif action == "discard":

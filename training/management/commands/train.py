@@ -29,6 +29,9 @@ class Command(commands.Command):
         parser.add_argument(
             "--pretrain-text", type=Path, metavar="FILE", help="plain text to mix into sft, ppo or rloo"
         )
+        parser.add_argument(
+            "--guard", default="", metavar="MODEL", help="for ppo and rloo: a second reward model, or auto to train one"
+        )
         parser.add_argument("--corpus", help="for dpr and rag")
         parser.add_argument("--snapshot", default="", help="the name of one to train on (default: a new one)")
         parser.add_argument("--preset", choices=launching.PRESETS, default="standard")
@@ -51,9 +54,10 @@ class Command(commands.Command):
             commands.key_values(options["set"], "--set"),
             options["snapshot"],
             options["corpus"] and corpora.find(options["corpus"], None),
+            options["guard"],
         )
         if options["dry_run"]:
-            return asdict(launching.preview(project, [request], scopes=None)[0])
+            return asdict(launching.preview(project, [request], scopes=None)[-1])
         run = launching.launch(project, request, scopes=None)
         if not options["detach"]:
             foreground.run(run.job)

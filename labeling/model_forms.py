@@ -1,0 +1,40 @@
+"""Forms that name models and a corpus."""
+
+
+from django import forms
+
+from labeling.access import ProjectRequest, corpus_scopes, model_scopes
+from labeling.forms import CorpusField
+from rankloop.catalog import services as catalog
+from rankloop.catalog.models import Kind
+from rankloop.pages import posted
+from rankloop.text.clean import clean_text
+from retrieval import corpora
+from retrieval.answering import WRITERS
+
+
+def model_field(label: str, help_text: str = "", required: bool = True, offers: str = "writers") -> forms.CharField:
+    widget = forms.TextInput({"list": offers, "autocomplete": "off"})
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
+
+
+def reward_field(help_text: str = "", required: bool = False) -> forms.CharField:
+    return model_field("Reward model", help_text, required, offers="rewards")
+
+
+class ModelsForm(forms.Form):
+    """The address may fill its fields in. parts/models_form.html shows it with the names that it offers."""
+
+    corpus = CorpusField(required=False, empty_label="None")
+
+    def __init__(self, request: ProjectRequest) -> None:
+        initial = {name: clean_text(str(value)) for name, value in request.GET.items()}
+        super().__init__(posted(request), request.FILES or None, initial=initial)
+        ready = list(catalog.visible(model_scopes(request.user)).filter(ready=True).values_list("name", "kind"))
+        self.writers = [*(name for name, kind in ready if kind in WRITERS), catalog.DEFAULT_MODEL]
+        self.rewards = [name for name, kind in ready if kind == Kind.REWARD]
+        if corpus := self.fields.get("corpus"):
+            corpus.queryset = corpora.visible(corpus_scopes(request.user, request.project))  # type: ignore[attr-defined]
+
+    def names(self, field: str) -> list[str]:
+        return self.cleaned_data[field].replace(",", " ").split()
