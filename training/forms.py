@@ -94,7 +94,7 @@ class LaunchForm(forms.Form):
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
-        rest = {name: value for name, value in given.items() if name != "upload"} | {"pretrain_text": text}
+        rest: Any = {name: value for name, value in given.items() if name != "upload"} | {"pretrain_text": text}
         request = launching.Request(self.method, settings=settings, **rest)
         return launching.chain(request) if self.method == ALL else [request]
 

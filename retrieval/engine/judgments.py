@@ -64,7 +64,7 @@ def _judgments(path: Path, name: str) -> Iterator[tuple[str, str, float]]:
             yield line[1], line[2], float(line[3])
             continue
         gain = _field({"one": 1} | row, ("score", "relevance", "rel", "label", "one"), where).strip()
-        if not re.fullmatch(r"-?\d+([.,]\d{1,2})?", gain):
+        if not re.fullmatch(r"-?\d+([.,]\d{1,2})?([eE][+-]?\d{1,2})?", gain):
             raise Refused(f"{where}: the score must be a number, not {gain[:40]!r}.")
         yield (
             _field(row, QUERY_ID, where).strip(),

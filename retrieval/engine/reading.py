@@ -46,8 +46,10 @@ def _from_row(data: Any, default_id: str) -> Iterator[Document]:
         return
     if not isinstance(data, dict):
         raise Refused("The row must be an object with `_id`, `title` and `text`.")
-    key, title, text = ["" if (value := data.get(x)) is None else as_text(value, x) for x in _columns(tuple(data))]
-    if not (text := text if text.strip() else title).strip():
+    columns = _columns(tuple(data))
+    key, title, text = ["" if (value := data.get(x)) is None else as_text(value, x) for x in columns]
+    # Some of BEIR's documents have only a title. But where the field itself is missing, it has another name.
+    if not columns[2] or not (text := text if text.strip() else title).strip():
         raise Refused("The row has no `text`.")
     yield Document(key.strip() or default_id, title, text, [])
 

@@ -86,7 +86,7 @@ def test_a_bad_file_is_named_and_stops_nothing_else(indexed):
         "program": (b"\x7fELF\x02\x01\x01\0", "not text"),
         "bomb.zip": (zipped({"a.txt": "a" * 2**25}), "past the limit"),
         "rows.jsonl": (b'{"_id": "x", "text": "kept"}\n{"_id": "x", "text": "another"}', "earlier document"),
-        "more.jsonl": (b'{"_id": "y"}', "no `text`"),
+        "more.jsonl": (b'{"_id": "y", "title": "T", "abstract": "A"}', "no `text`"),
         "torn.jsonl": (b'{"_id": "z", "te', "not valid JSON"),
     }
     made = indexed({name: content for name, (content, _) in bad.items()})
