@@ -26,7 +26,6 @@ from rankloop.ml.rewarding import group_of
 from rankloop.ml.scoring import rewards
 from rankloop.ranks import pairs
 from training.algorithms.train import prepare
-from training.selection import OrderOptions
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"  # small enough to be trained 25 times
 SIZES = (150, 300, 600)
@@ -62,7 +61,7 @@ def curves(train: list[Any], held_out: list[Any], seed: int, model: str) -> dict
     for size in SIZES[1:]:
         waiting = sorted(set(order) - set(chosen))
         doubts = dict(zip(waiting, map(doubt.doubt, scores([train[i] for i in waiting])), strict=True))
-        chosen = chosen + doubt.choose(waiting, doubts, size - len(chosen), OrderOptions.random_share, seed)
+        chosen = chosen + doubt.choose(waiting, doubts, size - len(chosen), doubt.RANDOM_SHARE, seed)
         found["doubt"].append(accuracy(scores := learn([train[i] for i in chosen], seed, model)))
         found["random"].append(accuracy(learn([train[i] for i in order[:size]], seed, model)))
     say(f"Seed {seed}: {found}")

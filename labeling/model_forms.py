@@ -1,12 +1,10 @@
 """Forms that name models and a corpus."""
 
-
 from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
 from labeling.forms import CorpusField
 from rankloop.catalog import services as catalog
-from rankloop.catalog.models import Kind
 from rankloop.pages import posted
 from rankloop.text.clean import clean_text
 from retrieval import corpora
@@ -30,9 +28,9 @@ class ModelsForm(forms.Form):
     def __init__(self, request: ProjectRequest) -> None:
         initial = {name: clean_text(str(value)) for name, value in request.GET.items()}
         super().__init__(posted(request), request.FILES or None, initial=initial)
-        ready = list(catalog.visible(model_scopes(request.user)).filter(ready=True).values_list("name", "kind"))
-        self.writers = [*(name for name, kind in ready if kind in WRITERS), catalog.DEFAULT_MODEL]
-        self.rewards = [name for name, kind in ready if kind == Kind.REWARD]
+        ready = list(catalog.visible(model_scopes(request.user)).filter(ready=True))
+        self.writers = [*(each.name for each in ready if each.kind in WRITERS), catalog.DEFAULT_MODEL]
+        self.rewards = catalog.rewards_among(ready)
         if corpus := self.fields.get("corpus"):
             corpus.queryset = corpora.visible(corpus_scopes(request.user, request.project))  # type: ignore[attr-defined]
 

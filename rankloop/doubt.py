@@ -10,6 +10,7 @@ from typing import TypeVar
 from rankloop.ranks import pairs
 
 T = TypeVar("T")
+RANDOM_SHARE = 0.3  # by default, of what is chosen
 
 
 def chance(margin: float) -> float:

@@ -49,7 +49,7 @@ class LaunchForm(forms.Form):
         project, usable, own = request.project, list(catalog.usable(model_scopes(request.user))), METHODS.get(method)
         self.project, self.method = project, method
         self.models = [c.name for c in usable if c.kind == Kind.POLICY] + [catalog.DEFAULT_MODEL]
-        self.rewards = [c.name for c in usable if c.kind == Kind.REWARD]
+        self.rewards = catalog.rewards_among(usable)
         own_texts = PretrainText.objects.filter(project=project).order_by("-id")
         # SFT starts from a model that was not trained here; the others from the newest SFT model.
         sft = Run.objects.filter(project=project, method="sft", checkpoint__in=usable).order_by("id").last()

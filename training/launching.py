@@ -138,7 +138,9 @@ def _guard(request: Request, earlier: list[Request]) -> Request:
         like = Request("rm", "", run.model, settings=run.options)
     like = like or Request("rm", "", request.model, preset=request.preset)
     other = {"seed": METHODS["rm"].options.parse(like.settings).seed + 1, "resample": True}
-    return replace(like, name=f"{request.name}-guard", snapshot=request.snapshot, settings={**like.settings, **other})
+    return replace(
+        like, name=request.name + catalog.GUARD, snapshot=request.snapshot, settings={**like.settings, **other}
+    )
 
 
 def check_all(project: Project, requests: list[Request], scopes: catalog.Scopes, probe: bool = False) -> list[_Checked]:

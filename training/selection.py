@@ -25,7 +25,7 @@ from training.models import Run
 class OrderOptions(Options):
     count: int = option(200, "Tasks to put at the front of the queue.", low=1, high=10_000)
     among: int = option(2000, "Waiting training tasks to score, drawn at random.", low=1)
-    random_share: float = option(0.3, "This share of them is drawn at random, from all splits.", high=1)
+    random_share: float = option(doubt.RANDOM_SHARE, "This share of them is drawn at random, from all splits.", high=1)
     seed: int = option(0, "Decides every random choice.", high=2**32)
 
 

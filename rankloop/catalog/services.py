@@ -1,7 +1,7 @@
 """From what a person calls a model to where it is."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from rankloop.sql import M
 from rankloop.text.clean import parse_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GUARD = "-guard"  # ends the name of a reward model that was trained to watch a run
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
 
 # The slugs of the projects whose checkpoints someone may use. None is the operator at a shell, who may also name a
@@ -43,6 +44,12 @@ def visible(scopes: Scopes) -> QuerySet[Checkpoint]:
 def usable(scopes: Scopes) -> QuerySet[Checkpoint]:
     """Those that are there, or on their way."""
     return visible(scopes).filter(Q(ready=True) | ~Q(job__state__in=STOPPED))
+
+
+def rewards_among(checkpoints: Iterable[Checkpoint]) -> list[str]:
+    """Their names, with the guards last: a form offers the first."""
+    names = [each.name for each in checkpoints if each.kind == Kind.REWARD]
+    return sorted(names, key=lambda name: name.endswith(GUARD))
 
 
 def descendants(snapshots: Collection[str]) -> list[str]:

@@ -28,9 +28,12 @@ class Optimiser:
         named = [{f"{model}.{name}": x for name, x in each.masters.items()} for model, each in trainables.items()]
         self.masters, self.made = {name: x for each in named for name, x in each.items()}, named[0]
         self.average = {name: master.clone() for name, master in self.made.items()} if options.ema else {}
-        self.adam = torch.optim.AdamW(
-            self.masters.values(), betas=(0.9, 0.95), weight_decay=options.weight_decay, fused=True
-        )
+        by_rate = defaultdict(list)
+        for trainable in self.trainables:
+            for name, master in trainable.masters.items():
+                by_rate[trainable.rates.get(name.partition(".")[0], 1.0)].append(master)
+        groups = [{"params": masters, "share": share} for share, masters in by_rate.items()]
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, 0.95), weight_decay=options.weight_decay, fused=True)
         self._norms: dict[Tensor, Tensor] = {}
 
     def accumulate(self, terms: dict[str, Iterable[Tensor]], log: dict[str, float]) -> None:
@@ -58,7 +61,8 @@ class Optimiser:
             norm = get_total_norm([self._norms[x] for x in trainable.masters.values() if x in self._norms])
             if norm > self.options.max_grad_norm:
                 clip_grads_with_norm_(trainable.masters.values(), self.options.max_grad_norm, norm)
-        self.adam.param_groups[0]["lr"] = rate
+        for group in self.adam.param_groups:
+            group["lr"] = rate * group["share"]
         self.adam.step()
         self.adam.zero_grad()
         self.load({})

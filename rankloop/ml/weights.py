@@ -19,6 +19,7 @@ HEAD = {"score", "classifier", "pre_classifier", "pooler"}  # a scalar head may 
 class Trainable:
     def __init__(self, build: Callable[[], Any], compute: Compute, lora_rank: int = 0) -> None:
         self.build, self.lora_rank = build, lora_rank
+        self.rates: dict[str, float] = {}  # of some of the model's parts, as a share of the learning rate
         self.model, _ = self._fresh()
         self.working = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
         for parameter in self.working.values():

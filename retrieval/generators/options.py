@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rankloop.doubt import RANDOM_SHARE
 from rankloop.ml.options import ModelOptions, option
 from retrieval.engine.options import METHODS
 
@@ -31,7 +32,9 @@ class GenerationOptions(AnswerOptions):
     only_new: bool = option(False, "Leave out prompts that already have a ranking task.")
     pool: int = option(0, "Sample this many, and keep the K that reward_model can least tell apart; 0 is off.", high=64)
     reward_model: str = option("", "Chooses from the pool, for training prompts only.")
-    random_share: float = option(0.3, "With a pool, this share of the training prompts still gets K at random.", high=1)
+    random_share: float = option(
+        RANDOM_SHARE, "With a pool, this share of the training prompts still gets K at random.", high=1
+    )
 
 
 @dataclass(frozen=True)

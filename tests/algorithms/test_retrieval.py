@@ -78,7 +78,7 @@ def test_dpr_learns_two_encoders_that_an_index_can_use(run, index, indexed, tiny
 )
 def test_rag_lowers_the_held_out_loss_and_moves_the_query_encoder(run, index, tmp_path, kind, mode, lora):
     options = {"epochs": 2, "mode": mode, "lora_rank": lora, "passages": 2, "validations": 1, "max_new_tokens": 4}
-    made = run("rag", RECORDS, options=options, model=tiny.seq2seq(tmp_path, kind), index=index)
+    made = run("rag", RECORDS, options=options | {"query_rate": 1}, model=tiny.seq2seq(tmp_path, kind), index=index)
     assert made.metrics["validation_loss"] < 0.9 * made.metrics["initial_validation_loss"]
     assert made.metrics["validation_query_shift"] > 1e-3 > made.metrics["initial_validation_query_shift"]
     assert AutoModelForSeq2SeqLM.from_pretrained(made.path).config.rag_mode == mode
@@ -147,3 +147,10 @@ def test_sft_the_reward_model_and_ppo_all_read_the_evidence_whole(build, reward_
     wanted = sft.inputs.model.encoder.prompt(grounded(records[0]["prompt"], evidence))
     assert sft.train[0].prompt == rm.data.train[0].group.prompt == played.ids == played.judged_ids == wanted
     assert (len(wanted) > 300, played.text) == (True, "Question 0")
+
+
+def test_the_query_encoder_has_a_rate_of_its_own(run, index, tiny_t5):
+    options = {"query_rate": 0, "validations": 1, "max_new_tokens": 2}
+    found = run("rag", RECORDS, options=options, model=tiny_t5, index=index).metrics
+    assert found["validation_query_shift"] < 1e-6
+    assert found["validation_loss"] < found["initial_validation_loss"]

@@ -114,6 +114,7 @@ class DPROptions(RetrievalOptions):
 class RAGOptions(RetrievalOptions):
     validation_prompts: int = option(200, "A validation asks at most this many questions.", low=1)
     mode: str = option("rag-sequence", "How passages are summed over.", choices=RAG_MODES)
+    query_rate: float = option(0.05, "The query encoder's learning rate, as a share of the generator's.", high=100)
     passages: int = option(5, "Retrieved for each question.", low=1, high=50)
     max_new_tokens: int = option(32, "Length limit of the sample outputs.", low=1)
 
@@ -223,7 +224,7 @@ METHODS = {
         "training.algorithms.rag:RAG",
         "demonstrations",
         quick={"max_steps": 10, "validation_prompts": 20},
-        paper={"passages": 10, "batch_size": 64, "learning_rate": 3e-5},
+        paper={"passages": 10, "batch_size": 64, "learning_rate": 3e-5, "query_rate": 1},
         makes="seq2seq",
     ),
 }

@@ -11,7 +11,7 @@ from training.algorithms.config import AnchoredOptions, DPROptions, OnlineOption
 GB = 2**30
 PROGRAM_BYTES = 0.7 * GB
 # The share of a device's matrix peak that training reaches. The faster the products, the more the rest counts.
-PEAK_SHARE = {"fp32": 0.7, "bf16": 0.35}
+PEAK_SHARE = {"fp32": 0.7, "bf16": 0.22}
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ class RAG(Objective):
             lambda: WithQueries(seq2seq.load(self.source), Tower(query, "query")), inputs.compute, options.lora_rank
         )
         self.trainables, self.network = {"rag": self.pair}, seq2seq.Network(self.pair.model.main)
+        self.pair.rates["query"] = options.query_rate
         self.at_start = self._queries(self.validation) if self.validation else None
 
     def _fitting(self, asked: list[Question]) -> list[Question]:
