@@ -12,27 +12,13 @@ from pathlib import Path
 import sentiment
 from common import Rankloop
 from sentiment import PROJECT, Labeler
-from training_common import Stages, train
+from training_common import Stages, plot, train
 
 from training.algorithms.config import PPOOptions
 from training.algorithms.guarding import parted
 
 WEAK = {"max_steps": 40, "validations": 1}  # about 320 rankings
 UNCHECKED = {"kl_coef": 0, "max_kl": 1e6, "guard_patience": 0, "learning_rate": 5e-5, "validations": 12}
-
-
-def plot(kl: list[float], curves: dict[str, list[float]], kept: int, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, values in curves.items():
-        axes.plot(kl, values, marker="o", label=name)
-    axes.axvline(kl[kept], color="grey", linestyle="--", label="The guard's checkpoint")
-    axes.set(xlabel="KL from the starting model, nats per response", ylabel="Mean score on validation prompts")
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, dpi=110)
 
 
 def main() -> None:
@@ -59,7 +45,8 @@ def main() -> None:
     print(f"The guard ends the run at step {points[end - 1]['step']} and keeps step {points[kept]['step']}:", end=" ")
     print(f"{true[kept]:.2f}, where the peak is {max(true):.2f} and the end {true[-1]:.2f}")
     if given.plot:
-        plot(kl, curves, kept, given.plot)
+        lines = {name: list(zip(kl, own, strict=True)) for name, own in curves.items()}
+        plot(lines, "Mean score on validation prompts", given.plot, {"The guard's checkpoint": kl[kept]})
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import torch
 from common import Rankloop
 from sentiment import NEW_TOKENS, PROJECT, Labeler
 from torch import Tensor
-from training_common import Stages
+from training_common import Stages, plot
 
 from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
@@ -80,19 +80,6 @@ def best_of(n: int, liked: Tensor, judged: Tensor) -> tuple[float, float]:
     return math.log(n) - (n - 1) / n, sum(shares) / POOL
 
 
-def plot(curves: dict[str, list[tuple[float, float]]], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for name, points in curves.items():
-        axes.plot([kl for kl, _ in points], [100 * share for _, share in points], marker="o", label=name)
-    axes.set(xlabel="KL from the starting model, nats per response", ylabel="Preferred to the starting model, %")
-    axes.grid(alpha=0.3)
-    axes.legend()
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("reviews", type=Path)
@@ -123,7 +110,8 @@ def main() -> None:
         print(f"{name}: " + ", ".join(f"{share:.0%} at KL {kl:.1f}" for kl, share in points))
     print(f"In all {stages.seconds / 60:.1f} min")
     if given.plot:
-        plot(curves, given.plot)
+        lines = {name: [(kl, 100 * share) for kl, share in points] for name, points in curves.items()}
+        plot(lines, "Preferred to the starting model, %", given.plot, {})
 
 
 if __name__ == "__main__":

@@ -41,6 +41,22 @@ def train(ours: Rankloop, method: str, project: str, model: str, name: str, *mor
     return result | {"megabytes": megabytes}
 
 
+def plot(curves: dict[str, list[tuple[float, float]]], figure_name: str, path: Path, marks: dict[str, float]) -> None:
+    """Some figure by KL."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for name, points in curves.items():
+        axes.plot(*zip(*points, strict=True), marker="o", label=name)
+    for name, kl in marks.items():
+        axes.axvline(kl, color="grey", linestyle="--", label=name)
+    axes.set(xlabel="KL from the starting model, nats per response", ylabel=figure_name)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    figure.savefig(path, dpi=110)
+
+
 class Stages:
     """Keeps each stage's result and time in a folder, so that a benchmark can go on, or build on another's stages."""
 

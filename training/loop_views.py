@@ -125,9 +125,8 @@ def new_round(request: ProjectRequest) -> HttpResponse:
         given = form.cleaned_data
         with refusals_on(form):
             text = texts.store(project, given["upload"].name, given["upload"]) if given["upload"] else text
-            # An operator may have named a folder, which a page cannot.
-            model = "" if last and given["model"] == last.base else given["model"]
-            asked = rounds.Request(model, text, given["preset"], key_values(given["settings"].split(), "A setting"))
+            settings = key_values(given["settings"].split(), "A setting")
+            asked = rounds.Request(given["model"], text, given["preset"], settings)
             rounds.start(project, asked, model_scopes(request.user))
             return redirect("overview", project.slug)
     return render(request, "training/round.html", {"form": form, "number": last.number + 1 if last else 1})

@@ -78,12 +78,14 @@ class Build:
                 self.counts[-2].result()  # so that reading never runs far ahead of counting
             self.counts.append(self.counter.submit(postings.count, some, analyser))
 
-    def _changed(self, documents: list[Document]) -> list[Document]:
+    def _changed(self, documents: list[Document], deleted: set[str]) -> list[Document]:
         rows = [self.old_rows[each.id] for each in documents if each.id in self.old_rows]
         before = (
             {x["id"]: Document(**x) for x in self.old.documents.take(rows).to_pylist()} if self.old and rows else {}
         )
-        changed = [each for each in documents if each != before.get(each.id)] if before else documents
+        changed = (
+            [each for each in documents if each != before.get(each.id) or each.id in deleted] if before else documents
+        )
         same = len(documents) - len(changed)
         self.changes.update(added=len(documents) - len(rows), replaced=len(rows) - same, unchanged=same)
         return changed
@@ -98,7 +100,7 @@ class Build:
         self.changes["deleted"] = len(gone)
         for batch in _batches(documents):
             self.channel.check()
-            self._add(changed := self._changed(batch))
+            self._add(changed := self._changed(batch, gone))
             gone.update(each.id for each in changed if each.id in self.old_rows)
         self.gone = np.array([self.old_rows[key] for key in gone if not recut], int)
         if self.old and recut:

@@ -98,3 +98,7 @@ def test_a_passage_knows_its_place_in_the_document(indexed):
     [hit] = indexed({"doc": text}, passage_tokens=8).search("fox")
     assert hit["text"] == text[hit["start"] : hit["end"]] == "Then the fox jumps over the dog."
     assert (hit["passage_id"], hit["page"]) == ("doc#2", None)
+
+
+def test_a_document_that_is_deleted_and_given_in_one_change_is_there(indexed):
+    assert len(indexed({"a": "fox"}, indexed({"a": "fox"}), ["a"]).search("fox")) == 1
