@@ -35,6 +35,7 @@ PASSAGES, OPTIONS = 5, AnswerOptions(beams=4, max_new_tokens=24)
 
 def peer(name: str, compute: Compute, by_token: bool) -> Any:
     generator = transformers.AutoModelForSeq2SeqLM.from_pretrained(name, dtype=compute.dtype)
+    generator.config.bos_token_id = getattr(generator.config, "bos_token_id", None)  # they read it, and T5 has none
     unused = transformers.DPRQuestionEncoder(transformers.DPRConfig(num_hidden_layers=1, vocab_size=9))
     kind = transformers.RagTokenForGeneration if by_token else transformers.RagSequenceForGeneration
     made = kind(question_encoder=unused, generator=generator, n_docs=PASSAGES).to(compute.device).eval()

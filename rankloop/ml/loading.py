@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from transformers.utils import logging
 
@@ -29,6 +30,12 @@ def explained(location: str) -> Iterator[None]:
         yield
     except (OSError, ValueError) as error:
         raise Refused(f"Could not load the model {location}: {str(error).splitlines()[0]}") from error
+
+
+def revision(location: str) -> str | None:
+    """The commit of a Hub model that has just been loaded; None for a folder."""
+    cached = None if Path(location).is_dir() else try_to_load_from_cache(location, "config.json")
+    return Path(cached).parent.name if isinstance(cached, str) else None
 
 
 class Source:

@@ -48,8 +48,9 @@ class Reader:
                 yield from self._binary(stream, BINARY[start], packed=stream is not file)
                 return
             with decoding.open_text(stream, self.encoding) as text:
-                for row in self._text(text):
-                    self.position = file.tell()
+                for number, row in enumerate(self._text(text)):
+                    if not number % 64:  # it is a system call
+                        self.position = file.tell()
                     yield row
 
     def _binary(self, stream: Any, suffix: str, packed: bool) -> Iterator[Row]:

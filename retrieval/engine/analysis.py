@@ -1,6 +1,7 @@
 """From text in any script to terms. A term is kept as a 64-bit hash, so an index opens without reading a vocabulary."""
 
 import hashlib
+import re
 import unicodedata
 from collections.abc import Iterator
 from functools import cache, lru_cache
@@ -32,7 +33,8 @@ WORD = regex.compile(rf"(?V1)([[{UNSPACED}]&&[\p{{L}}\p{{M}}\p{{N}}]]+)|([[\p{{L
 OPTIONAL = regex.compile(
     r"(?V1)(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\u0640\u0435])\p{Mn}+|[\p{Cf}--\u200b]|\u0640"
 )
-POSSESSIVE = regex.compile(r"(?<=\w)['\u2019]s\b")
+ASCII_WORD = re.compile("()([a-z0-9]+)")  # the same within ASCII; `regex` gives up the GIL at every call
+POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
 LETTER, HAN, DIGIT = regex.compile(r"\X"), regex.compile(r"\p{Han}"), regex.compile(r"\p{Nd}")
 # The article, alone or after and, by, like, so or for; or "and" alone. Then the endings, in the order they come off.
 ARABIC_PREFIX = regex.compile("^(?:(?:[وبكف]?ال|لل)(?=..)|و(?=...))")
@@ -74,7 +76,8 @@ class Analyser:
         self.hashes = lru_cache(2**19)(self._hashes)
 
     def terms(self, text: str) -> Iterator[str]:
-        for unspaced, word in WORD.findall(POSSESSIVE.sub("", fold(text))):
+        text = POSSESSIVE.sub("", fold(text))
+        for unspaced, word in (ASCII_WORD if text.isascii() else WORD).findall(text):
             if unspaced:
                 letters = LETTER.findall(unspaced)
                 yield from map("".join, pairwise(letters))
@@ -85,6 +88,9 @@ class Analyser:
 
     def _hashes(self, word: str) -> tuple[int, ...]:
         """Of the terms in some text between spaces. No term spans a space, so each distinct word is analysed once."""
+        if word.isascii() and word.isalnum() and word.islower():
+            stemmer = word[0].isalpha() and self.stemmers.get("LATIN")
+            return () if word in self.stop_words else (digest(stemmer(word) if stemmer else word),)
         return tuple(map(digest, self.terms(word)))
 
 

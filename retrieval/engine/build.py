@@ -1,5 +1,6 @@
 """A new version of an index, from the one before it and what has changed. It equals one built from nothing."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,7 @@ from retrieval.engine.index import DOCUMENTS, PASSAGES, Encoders, Index
 from retrieval.engine.options import IndexOptions
 from retrieval.engine.reading import Document, Files
 
-BATCH_CHARACTERS = 2**23
+BATCH_CHARACTERS = 2**24
 
 
 def _batches(documents: Iterable[Document]) -> Iterator[list[Document]]:
@@ -65,7 +66,10 @@ class Build:
                 own = text[start:end]
                 first = last + len(text[at:start].encode())
                 at, last, searched = end, first + len(own.encode()), f"{title}\n{own}"
-                yield (row, number, page, start, end, first, last, analysis.digest(searched)), searched
+                yield (
+                    (row, number, page, start, end, first, last, analysis.digest(searched) if self.encoders else 0),
+                    searched,
+                )
 
     def _add(self, documents: list[Document]) -> None:
         found = list(self._cut(documents, sum(map(len, self.tables))))
@@ -73,7 +77,7 @@ class Build:
         columns = list(zip(*documents, strict=True)) or [() for _ in DOCUMENTS]
         self.tables.append(pa.table(list(map(list, columns)), schema=DOCUMENTS))
         analyser = analysis.analyser(self.options.language)
-        for some in list(chunks((text for _, text in found), 2**14)) or [[]]:
+        for some in list(chunks((text for _, text in found), 2**15)) or [[]]:
             if len(self.counts) > 1:
                 self.counts[-2].result()  # so that reading never runs far ahead of counting
             self.counts.append(self.counter.submit(postings.count, some, analyser))
@@ -142,6 +146,7 @@ class Build:
 
 def build(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """`changed` names the settings that are not those of the old version."""
+    gc.set_threshold(100_000)  # it makes millions of small objects, and no cycles
     old, changed = Index(spec["old"]) if spec["old"] else None, set(spec["changed"])
     encoders = Encoders(**spec["encoders"]) if spec["encoders"] else None
     made, files = Build(IndexOptions.parse(spec["options"]), encoders, old, channel), Files(spec, channel)

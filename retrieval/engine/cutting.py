@@ -13,12 +13,14 @@ from retrieval.engine.analysis import UNSPACED
 
 LONG_WORD = 16  # without a tokenizer, this many characters count as a token at least
 UNSPACED_LETTER = regex.compile(f"[{UNSPACED}]")
+MAYBE_UNSPACED = re.compile("[\u0e00-\u19ff\u2e80-\U0003ffff]")  # a range is far quicker to look for
 # A line break that ends no sentence and starts no list item: a wrapped line, or the end of a heading.
 SOFT_BREAK = re.compile(r"""(?<![.!?\u3002\uff01\uff1f\u061f\u2026"\u201d\s])\s++(?![-*#\u2022]|\d+[.)] )""")
 
 
 def count_words(text: str) -> int:
-    words = len((text if text.isascii() else UNSPACED_LETTER.sub(" x ", text)).split())
+    spaced = text.isascii() or not MAYBE_UNSPACED.search(text)
+    words = len((text if spaced else UNSPACED_LETTER.sub(" x ", text)).split())
     return max(words, len(text) // LONG_WORD)
 
 
@@ -33,8 +35,15 @@ class Cutter:
             self.count = lambda text: len(own.encode(text, add_special_tokens=False))
         self._splitter = cache(lambda tokens: TextSplitter.from_callback(self.count, tokens))
 
+    def _fits(self, text: str, tokens: int) -> bool:
+        if len(text) > LONG_WORD * tokens:
+            return False
+        # Most rows are short and plain, and their spaces are quicker to count than their words.
+        plain = self.count is count_words and (text.isascii() or not MAYBE_UNSPACED.search(text)) and text.isprintable()
+        return (plain and text.count(" ") < tokens) or self.count(text) <= tokens
+
     def _spans(self, text: str, tokens: int) -> Iterator[tuple[int, int]]:
-        if len(text) <= LONG_WORD * tokens and self.count(whole := text.strip()) <= tokens:
+        if self._fits(whole := text.strip(), tokens):
             if whole:
                 yield (start := len(text) - len(text.lstrip())), start + len(whole)
             return

@@ -17,7 +17,7 @@ from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.evidence import Passage, titled
 from rankloop.ml.device import Compute, micro_batch_tokens
-from rankloop.ml.loading import SAFE, explained
+from rankloop.ml.loading import SAFE, explained, revision
 from rankloop.ml.scoring import padded_rows
 from rankloop.resampling import Array
 from retrieval.engine.options import DEFAULT_RERANKER, QUERY_FOLDER
@@ -38,7 +38,7 @@ class Tower(nn.Module):
             config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
             self.is_dpr = config.model_type == "dpr"
             self._load_dpr(location, config) if self.is_dpr else self._load_sentence_model(location)
-        self.revision = getattr(config, "_commit_hash", None)
+        self.revision = revision(location)
         self.eval()
 
     def _load_dpr(self, location: str, config: Any) -> None:

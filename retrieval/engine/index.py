@@ -22,7 +22,8 @@ MANIFEST, DOCUMENTS_FILE, PASSAGES_FILE = "index.json", "documents.arrow", "pass
 DOCUMENTS = pa.schema(
     {"id": pa.large_string(), "title": pa.large_string(), "text": pa.large_string(), "pages": pa.list_(pa.int32())}
 )
-# In the order of their documents. `start` and `end` count characters of its text, `first` and `last` bytes.
+# In the order of their documents. `start` and `end` count characters of its text, `first` and `last` bytes. The
+# hash of title and text, by which a vector is found again, is 0 where there is no encoder.
 PASSAGES = np.dtype(
     [*((name, "<i4") for name in ("document", "number", "page", "start", "end", "first", "last")), ("hash", "<u8")]
 )

@@ -28,8 +28,9 @@ def _rows(columns: Array, starts: Array, width: int) -> sparse.csr_array:
 
 def count(texts: Sequence[str], analyser: Analyser) -> Counts:
     """[passages, words] times [words, terms]: Python sees each distinct word once, and no occurrence of it."""
-    words = pc.ascii_split_whitespace(pa.array(texts, pa.string()))
-    coded = words.flatten().dictionary_encode()
+    # Half of the distinct words are another with a capital or a comma, and neither changes its terms.
+    words = pc.ascii_split_whitespace(pc.ascii_lower(pa.array(texts, pa.string())))
+    coded = pc.ascii_trim(words.flatten(), '.,;:!?()[]"').dictionary_encode()
     found = list(map(analyser.hashes, coded.dictionary.to_pylist()))
     terms, columns = np.unique(np.fromiter(chain.from_iterable(found), np.uint64), return_inverse=True)
     by_word = _rows(columns, np.cumsum([0, *map(len, found)]), len(terms))

@@ -6,7 +6,7 @@ from typing import Any
 
 from rankloop.errors import Refused
 from rankloop.ml.device import Compute
-from rankloop.ml.loading import Source
+from rankloop.ml.loading import Source, revision
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import Sampling, sample
 from retrieval.generators.base import Draft, Generator, Order
@@ -32,7 +32,7 @@ class Chat(Generator):
         if self.room < 1:
             raise Refused(f"max_new_tokens leaves {self.name} no room for a prompt; lower it or raise max_length.")
         self.sampling = Sampling(self.encoder.stops, options.max_new_tokens, options.temperature, options.top_p)
-        self.settings |= {"precision": compute.precision, "revision": getattr(source.config, "_commit_hash", None)}
+        self.settings |= {"precision": compute.precision, "revision": revision(source.location)}
 
     def write(self, orders: Sequence[Order]) -> list[list[Draft] | None]:
         fitted = [with_sources(order, lambda messages: self.encoder.fit(messages, self.room)) for order in orders]

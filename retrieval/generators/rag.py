@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from rankloop.ml.device import Compute, micro_batch_tokens
-from rankloop.ml.loading import Source
+from rankloop.ml.loading import Source, revision
 from rankloop.ml.packing import Group, runs
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import Sampling
@@ -75,7 +75,7 @@ class Rag(Generator):
         self.sampling = Sampling(
             frozenset([self.words.stop]), self.options.max_new_tokens, options.temperature, options.top_p
         )
-        self.settings |= {"precision": compute.precision, "revision": getattr(source.config, "_commit_hash", None)}
+        self.settings |= {"precision": compute.precision, "revision": revision(source.location)}
 
     def _draft(self, ids: Sequence[int], **more: Any) -> Draft:
         return {

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from rankloop.errors import Refused
 from retrieval.engine.cutting import Cutter
+from retrieval.engine.encoders import tower
 from retrieval.engine.index import Index
 from tests import tiny
 
@@ -102,3 +103,9 @@ def test_a_passage_knows_its_place_in_the_document(indexed):
 
 def test_a_document_that_is_deleted_and_given_in_one_change_is_there(indexed):
     assert len(indexed({"a": "fox"}, indexed({"a": "fox"}), ["a"]).search("fox")) == 1
+
+
+def test_a_new_revision_of_the_encoder_embeds_everything_again(indexed, tiny_encoder, monkeypatch):
+    first = indexed({"a": "fox", "b": "owl"}, encoder=tiny_encoder)
+    monkeypatch.setattr(tower(tiny_encoder, "passage"), "revision", "newer")
+    assert indexed({"c": "sea"}, first, encoder=tiny_encoder).embedded == 3

@@ -3,8 +3,11 @@ import random
 from collections import Counter
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from retrieval.engine import scanning
+from retrieval.engine import postings, scanning
+from retrieval.engine.analysis import analyser, digest
 from retrieval.engine.index import Index
 from retrieval.engine.options import SPARSE
 
@@ -103,3 +106,12 @@ def test_skipping_gives_what_scoring_every_passage_gives(zipf, method):
         assert [score for _, score in found] == pytest.approx([scores[row] for row, _ in found], rel=1e-4)
         assert found == longer[:10] == sorted(found, key=lambda each: (-each[1], each[0]))
     assert index.sparse.search(texts * 20, method, 10) == index.sparse.search(texts, method, 10) * 20
+
+
+@given(st.text("aAsS7 '.,(\"-é北", max_size=8) | st.sampled_from(["The", "(Running),", "cat's.", "1990s", "3Dogs"]))
+def test_the_short_cuts_give_the_terms_of_the_plain_analysis(text):
+    own = analyser("english")
+    plain = Counter(map(digest, own.terms(text)))
+    counted = postings.count([text], own)
+    assert dict(zip(counted.terms.tolist(), counted.matrix.toarray()[0].tolist(), strict=True)) == plain
+    assert Counter(term for word in text.split() for term in own.hashes(word)) == plain
