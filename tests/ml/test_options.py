@@ -1,7 +1,7 @@
 import pytest
 
 from rankloop.errors import Refused
-from rankloop.ml.options import GenerationOptions
+from retrieval.generators.options import GenerationOptions
 
 
 def test_values_are_read_as_people_type_them():
