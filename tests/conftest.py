@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent.name in ("ml", "algorithms", "engine", "generators"):
-            item.add_marker("no_database")
+            item.add_marker("once_on_postgresql")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -82,9 +82,9 @@ def _shape(name: str, scopes: catalog.Scopes, kind: Kind | None) -> shape.Shape 
     if not (config := catalog.config(model)):
         return None
     if not model.job:
-        catalog.check_kind(name, catalog.kind_of(config), kind)
         if kind not in (Kind.ENCODER, Kind.SEQ2SEQ):
             shape.check_use(name, config, writes=kind == Kind.POLICY)
+        catalog.check_kind(name, catalog.kind_of(config), kind)
     return shape.Shape.of(config)
 
 

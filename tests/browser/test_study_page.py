@@ -1,4 +1,5 @@
 import pytest
+from django.db import transaction
 from playwright.sync_api import expect
 
 from labeling import generation, studies
@@ -14,7 +15,7 @@ def test_a_study_is_judged_by_keyboard_among_the_usual_tasks(cast, project, visi
     )
     jobs.cancel(study.job)
     answers = [{"text": "Good", "model": "new"}, {"text": "Poor", "model": "old"}]
-    generation.add_task(
+    transaction.atomic(generation.add_task)(
         project, project.prompts.get(split="test", text="held out").pk, "r", answers, [], study=study, priority=0
     )
     page = visit(cast.one, "rank/")

@@ -69,7 +69,7 @@ def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny
         press("Launch")
     expect(page.locator(".heading")).to_contain_text("PPO-ptx from loop-sft-1, scored by loop-rm-1")
     succeeded()
-    expect(page.get_by_role("img", name="KL by step").locator("canvas")).to_be_visible()
+    expect(page.get_by_role("img", name="KL", exact=True).locator("canvas")).to_be_visible()
     expect(page.locator(".samples tbody tr")).to_have_count(3)
     with page.expect_download() as download:
         go("Download")
@@ -83,7 +83,7 @@ def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny
     for name in ("loop-sft-1", "loop-ppo-1"):
         page.get_by_label(f"Compare {name}").check()
     press("Compare the ticked runs")
-    expect(page.get_by_role("img", name="Response length by step")).to_contain_text("loop-sft-1, validation")
+    expect(page.get_by_role("img", name="Response length", exact=True)).to_contain_text("loop-sft-1, validation")
 
     go("loop-ppo-1", "Generate candidates with it")
     settings(limit=1, max_new_tokens=8)

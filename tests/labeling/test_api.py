@@ -114,6 +114,7 @@ def test_the_schema_is_valid_and_complete(db):
     call_command(Command(), "--validate", "--fail-on-warn", stdout=io.StringIO())
 
 
+@pytest.mark.once_on_postgresql
 @pytest.mark.django_db(transaction=True, reset_sequences=True)
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(cast, project, tiny_model, tmp_path):
     """No worker runs, so the jobs that it queues do nothing."""

@@ -12,7 +12,7 @@ from tests.cast import finish, load
 from training import launching, rounds, texts
 from training.models import Run
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.once_on_postgresql]
 SETTINGS = "max_steps=2 max_new_tokens=6 batch_size=4 validations=1 learning_rate=0.01 generate.limit=3"
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import pytest
 from django.test.client import MULTIPART_CONTENT
@@ -9,6 +10,7 @@ from rankloop.catalog import services as catalog
 from rankloop.jobs import services
 from rankloop.jobs.models import Job
 from rankloop.ml.loading import Source
+from retrieval import building, corpora
 from tests import tiny
 from tests.cast import finish, load
 from training import forecast
@@ -124,10 +126,16 @@ def test_only_an_admin_cancels_a_run(cast, launch, project):
 
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("preset", PRESETS)
-def test_each_preset_of_each_method_can_be_launched(launch, project, method, preset):
+def test_each_preset_of_each_method_can_be_launched(launch, project, method, preset, tiny_encoder, tiny_t5):
     load(project, tiny.records())
-    reward = launch("rm", "r").json()["name"] * (METHODS[method].reward_model == "required")
-    settings = launch(method, preset=preset, reward_model=reward).json()["settings"]
+    given = {"reward_model": launch("rm", "r").json()["name"] * (METHODS[method].reward_model == "required")}
+    if METHODS[method].takes_corpus:
+        building.start(corpora.create("c", project.slug), [], {})
+        given |= {
+            "corpus": "c",
+            "model": catalog.add_folder("m", Path(tiny_t5 if method == "rag" else tiny_encoder)).name,
+        }
+    settings = launch(method, preset=preset, **given).json()["settings"]
     assert METHODS[method].preset(preset).items() <= settings.items()
 
 
