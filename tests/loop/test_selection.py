@@ -26,6 +26,7 @@ def test_doubtful_training_tasks_come_first_beside_a_random_share(cast, project,
 
 
 @pytest.mark.once
+@pytest.mark.django_db(transaction=True)  # or the heartbeat would wait for the lock of the test's own transaction
 def test_only_rankings_that_the_model_has_not_learned_are_sent_to_review(cast, project, tiny_model):
     wrong = {"responses": ["aaa a", "zzz zz"], "rankings": [{"labeler": "odd", "ranks": [2, 1]}], "split": "train"}
     load(project, [*tiny.records(), {"prompt": "Question 50", **wrong}])
