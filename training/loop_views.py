@@ -21,11 +21,12 @@ from training.evaluating.options import TASKS, EvaluationOptions
 from training.models import PretrainText, Round
 from training.views import chosen_runs
 
-ASSISTANTS = {
-    "order": ("Order the queue", "Puts first the waiting training tasks that a reward model is least sure about."),
-    "audit": ("Check rankings", "Sends to review the rankings that a reward model has not seen and is sure are wrong."),
-    "judge": ("Model judge", "A model ranks tasks. Its labels are marked, and stay out of exports and training."),
+PURPOSES = {
+    "order": "Puts first the waiting training tasks that a reward model is least sure about.",
+    "audit": "Sends to review the rankings that a reward model has not seen and is sure are wrong.",
+    "judge": "A model ranks tasks. Its labels are marked, and stay out of exports and training.",
 }
+ASSISTANTS = {kind: (title, PURPOSES[kind]) for kind, (title, _) in selection.KINDS.items()}
 
 
 class EvaluationForm(ModelsForm):

@@ -98,7 +98,7 @@ def audit(attempt: Attempt) -> dict[str, int]:
     rows = (row for row in current.values_list("id", "task", "ranks", "task__prompt").iterator() if row[3] not in seen)
     rankings = next(chunks(rows, options.limit), [])
     rows.close()
-    found = scores(attempt, params["reward_model"], task_rows.rows(list({row[1]: 0 for row in rankings})))
+    found = scores(attempt, params["reward_model"], task_rows.rows(list(dict.fromkeys(row[1] for row in rankings))))
     sure = {pk: doubt.contradiction(found[task], ranks) for pk, task, ranks, _ in rankings if task in found}
     flagged = [Ranking(pk=pk, contradiction=value) for pk, value in sure.items() if value >= options.confidence]
     with attempt.transaction():
