@@ -14,6 +14,7 @@ HOME = Path(env.str("RANKLOOP_HOME", "") or "~/.rankloop").expanduser().resolve(
 HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
 PUBLIC_URL: str = env.str("RANKLOOP_URL", "").rstrip("/")
 REDIS_URL: str = env.str("REDIS_URL", "")
+STORAGE_URL: str = env.str("RANKLOOP_STORAGE_URL", "")
 PRIVATE_WEBHOOKS: bool = env.bool("RANKLOOP_PRIVATE_WEBHOOKS", False)
 
 DEBUG = False
@@ -160,12 +161,14 @@ JOB_KINDS = {
     "erase": ("labeling.erasure:run", "default"),
     "webhook": ("labeling.webhooks:run", "webhooks"),
     "index": ("retrieval.building:run", "index"),
+    "embed": ("retrieval.sharing:run", "index"),
     "generate": ("labeling.generation:run", "generate"),
     "judge": ("labeling.judging:run", "generate"),
     "order": ("training.selection:order", "generate"),
     "audit": ("training.selection:audit", "generate"),
     "evaluate": ("training.evaluations:run", "generate"),
     "train": ("training.job:run", "train"),
+    "host": ("training.hosts:run", "train"),
 }
 # Jobs that one device runs at once, by queue. Imports and generation never wait behind training.
 JOB_SLOTS = {"default": 4, "webhooks": 2, "index": 1, "generate": 1, "train": 1}

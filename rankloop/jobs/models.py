@@ -1,8 +1,10 @@
 import uuid
+from datetime import timedelta
 from pathlib import Path
 
 from django.conf import settings
 from django.db import models
+from django.db.models.functions import Now
 from django.utils import timezone
 
 LOG_TAIL = 64 * 1024
@@ -81,3 +83,18 @@ class Job(models.Model):
 
     def as_json(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in PUBLIC_FIELDS}
+
+
+class Worker(models.Model):
+    """A process that takes jobs. It reports for as long as it lives, and takes its row with it if it stops in order."""
+
+    host = models.TextField()
+    pid = models.PositiveIntegerField()
+    devices = models.TextField(blank=True)  # its CUDA_VISIBLE_DEVICES
+    queues = models.JSONField()
+    started_at = models.DateTimeField(db_default=Now())
+    seen_at = models.DateTimeField(db_default=Now())
+
+    @classmethod
+    def alive(cls) -> "models.QuerySet[Worker]":
+        return cls.objects.filter(seen_at__gte=Now() - timedelta(seconds=settings.JOB_STALE_SECONDS))
