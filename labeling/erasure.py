@@ -1,11 +1,11 @@
 """Erasing the prompts of one user ID, with their candidates, tasks and labels."""
 
-import shutil
 from pathlib import Path
 from typing import Any
 
 import orjson
 from django.db import connection
+from django.db.models import Q
 
 from labeling import figures, screening
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
@@ -13,11 +13,10 @@ from labeling.importing import job as importing
 from labeling.models import HeldBack, Project, Prompt, Snapshot
 from labeling.signals import erasing
 from labeling.work import gold
-from rankloop import uploads
+from rankloop import files, storage, uploads
 from rankloop.catalog import services as catalog
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
-from rankloop.files import writing
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import ACTIVE, Job
@@ -33,7 +32,7 @@ def start(project: Project, user_id: str) -> Job:
 
 def _holds(snapshot: Snapshot, user_id: str, pseudonym: str) -> bool:
     marks = [b'"user_id":' + orjson.dumps(each) for each in (user_id, pseudonym)]
-    with snapshot.path.open("rb") as lines:
+    with storage.fetch(snapshot.path).open("rb") as lines:
         rows = (orjson.loads(line) for line in lines if marks[0] in line or marks[1] in line)
         return any(row["user_id"] == (pseudonym if row["source"] == AUTHORED else user_id) for row in rows)
 
@@ -41,9 +40,11 @@ def _holds(snapshot: Snapshot, user_id: str, pseudonym: str) -> bool:
 def _scrub_report(path: Path, user_id: str) -> None:
     """Rejected rows were never read, so any that mentions the ID loses its content."""
     mark = orjson.dumps(user_id)[1:-1]
-    with path.open("rb") as lines, writing(path) as temporary, temporary.open("wb") as clean:
-        for row in map(orjson.loads, lines):
-            clean.write(orjson.dumps(row | {"row": None} if mark in orjson.dumps(row["row"]) else row) + b"\n")
+    with files.scratch(storage.fetch(path).parent) as scrubbed:
+        with path.open("rb") as lines, scrubbed.open("wb") as clean:
+            for row in map(orjson.loads, lines):
+                clean.write(orjson.dumps(row | {"row": None} if mark in orjson.dumps(row["row"]) else row) + b"\n")
+        storage.put(scrubbed, path)
 
 
 def run(attempt: Attempt) -> dict[str, Any]:
@@ -65,11 +66,12 @@ def run(attempt: Attempt) -> dict[str, Any]:
             gold.recount(project)
     screening.screen(project, atomic=attempt.transaction)
     figures.expire(project)
-    shutil.rmtree(uploads.root(project.slug), ignore_errors=True)
-    for job in Job.objects.filter(scope=project.slug).exclude(state__in=ACTIVE).exclude(kind="train"):
-        for left_over in job.folder.glob("attempt-*"):
-            shutil.rmtree(left_over, ignore_errors=True)
-        if importing.report_path(job).exists():
+    storage.remove(uploads.root(project.slug))
+    own = Job.objects.filter(Q(scope=project.slug) | Q(leader__scope=project.slug))
+    for job in own.exclude(state__in=ACTIVE).exclude(kind="train"):
+        for left_over in job.attempt_folders():
+            storage.remove(left_over)
+        if storage.sizes(importing.report_path(job)):
             _scrub_report(importing.report_path(job), user_id)
 
     attempt.progress("Looking through the snapshots")

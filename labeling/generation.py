@@ -9,16 +9,19 @@ from django.db.models import Exists, OuterRef
 
 from labeling import figures
 from labeling.formats.records import MAX_K, content_id
-from labeling.models import Candidate, Project, Prompt, Split, Task
+from labeling.models import Candidate, Project, Prompt, Split, Study, Task
 from labeling.projects import labelers_wanted
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.evidence import Passage, merged
+from rankloop.jobs import followers
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
+from rankloop.jobs.sharing import Sharing
 from rankloop.sql import insert
 from rankloop.text.clean import clean
 from retrieval import answering, corpora, searching
@@ -100,50 +103,66 @@ def add_task(
     return True
 
 
-def run(attempt: Attempt) -> dict[str, Any]:
-    job, params = attempt.job, attempt.job.params
-    project, options = Project.objects.get(slug=job.scope), GenerationOptions.parse(params["options"])
-    study = project.studies.filter(job=job).first()
-    recipe = content_id(
-        sorted(dict(params["models"])), options.seed, *filter(None, [params.get("corpus"), study and study.pk])
-    )
-    # The counts and the prompts that gave no task are stored with each prompt, for the next attempt.
-    saved = attempt.row.get().result or {}
-    skipped: list[int] = saved.pop("skipped", [])
-    counts = Counter(dict.fromkeys(("tasks", "candidates", "fewer_than_k", "no_choice", "too_long"), 0) | saved)
-    done, tried = counts["tasks"] + len(skipped), set(skipped)
-    waiting = [pk for pk in _waiting(project, recipe, options.only_new, bool(study)) if pk not in tried]
-    if options.limit:
-        waiting = waiting[: options.limit - done]
-    total = done + len(waiting)
+def _recipe(job: Job, study: Study | None) -> str:
+    more = filter(None, [job.params.get("corpus"), study and study.pk])
+    return content_id(sorted(dict(job.params["models"])), job.params["options"]["seed"], *more)
 
+
+def _tally(job: Job) -> tuple[Counter[str], list[int]]:
+    """The counts, and the prompts that gave no task. They are stored with each prompt, for followers and retries."""
+    saved = dict(job.result or {})
+    skipped = saved.pop("skipped", [])
+    return Counter(dict.fromkeys(("tasks", "candidates", "fewer_than_k", "no_choice", "too_long"), 0) | saved), skipped
+
+
+def _sample(attempt: Attempt, items: str, total: int) -> None:
+    job, params = followers.leader(attempt), attempt.job.params
+    project = Project.objects.get(slug=job.scope)
+    recipe = _recipe(job, study := project.studies.filter(job=job).first())
     marks = {"study": study, "wanted": study.labelers, "priority": 0} if study else {}
 
     def receive(event: dict[str, Any]) -> None:
-        nonlocal done
-        if event["event"] == "prompt":
-            candidates = distinct(clean(event["candidates"]))
-            done += 1
-            with attempt.transaction():
-                if event["too_long"] or len(candidates) < 2:
+        with attempt.transaction():
+            counts, skipped = _tally(followers.leader(attempt, lock=True))
+            # Two workers may have sampled the same prompt.
+            if event["event"] == "prompt" and event["id"] not in skipped:
+                candidates = distinct(clean(event["candidates"]))
+                if not event["too_long"] and len(candidates) > 1:
+                    if add_task(project, event["id"], recipe, candidates, event["evidence"], **marks):
+                        short = int(len(candidates) < params["k"])
+                        counts.update(tasks=1, candidates=len(candidates), fewer_than_k=short)
+                elif not Task.objects.filter(prompt=event["id"], recipe=recipe).exists():
                     counts["too_long" if event["too_long"] else "no_choice"] += 1
                     skipped.append(event["id"])
-                elif add_task(project, event["id"], recipe, candidates, event["evidence"], **marks):
-                    counts.update(tasks=1, candidates=len(candidates), fewer_than_k=int(len(candidates) < params["k"]))
-                attempt.row.update(result={**counts, "skipped": skipped})
-        attempt.note("Sampling candidates", done, total)
+                followers.leader_row(attempt).update(result={**counts, "skipped": skipped})
+        attempt.note("Sampling candidates", counts["tasks"] + len(skipped), total)
 
-    if waiting:
-        with (attempt.folder / "prompts.jsonl").open("wb") as file:
-            for ids in chunks(waiting, 500):
-                found = Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages", "evidence", "split")
-                rows = {row["id"]: row for row in found}
-                file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids if pk in rows)
-        how = corpora.pinned(attempt), options.search, params["reranker"]
-        models = {label: answering.with_corpus(spec, *how) for label, spec in dict(params["models"]).items()}
-        spec = params | {"models": models, "prompts": "prompts.jsonl"}
-        attempt.supervise("retrieval.generators.candidates:generate", spec, receive)
+    how = corpora.pinned(attempt), GenerationOptions.parse(params["options"]).search, params["reranker"]
+    models = {label: answering.with_corpus(spec, *how) for label, spec in dict(params["models"]).items()}
+    spec = params | {"models": models, "reward_model": storage.local(params.get("reward_model"))}
+    # More workers would only ask a remote model more at once than it was said to bear.
+    alone = attempt.job.leader_id or any(each["server"] for each in models.values())
+    sharing = Sharing(attempt, None if alone else params | {"total": total})
+    attempt.supervise("retrieval.generators.candidates:generate", spec | {"items": items}, receive, sharing)
+
+
+def run(attempt: Attempt) -> dict[str, Any]:
+    job = followers.leader(attempt)
+    project, options = Project.objects.get(slug=job.scope), GenerationOptions.parse(job.params["options"])
+    study, (counts, skipped) = project.studies.filter(job=job).first(), _tally(job)
+    done, tried = counts["tasks"] + len(skipped), set(skipped)
+    waiting = [pk for pk in _waiting(project, _recipe(job, study), options.only_new, bool(study)) if pk not in tried]
+    count = 0
+    with (attempt.folder / "prompts.jsonl").open("wb") as file:
+        for ids in chunks(waiting[: options.limit - done] if options.limit else waiting, 500):
+            found = Prompt.objects.filter(pk__in=ids).values("id", "uid", "messages", "evidence", "split")
+            rows = {row["id"]: row for row in found}
+            file.writelines(orjson.dumps(rows[pk]) + b"\n" for pk in ids if pk in rows)
+            count += len(rows)
+    if count:
+        _sample(attempt, "prompts.jsonl", done + count)
     figures.expire(project)
+    counts, skipped = _tally(followers.leader(attempt))
     if skipped and not counts["tasks"]:
         attempt.row.update(result=None)
         raise Refused(
@@ -151,3 +170,8 @@ def run(attempt: Attempt) -> dict[str, Any]:
             f"{counts['no_choice']} got fewer than two different candidates (raise the temperature or add a model)."
         )
     return dict(counts)
+
+
+def follow(attempt: Attempt) -> None:
+    params = attempt.job.params
+    _sample(attempt, storage.local(params["items"]), params["total"])

@@ -58,6 +58,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
     if ids:
         guidelines = projects.guidelines(project)
         spec = params | {"options": options, "rows": "rows.jsonl", "guidelines": guidelines.text if guidelines else ""}
+        spec["model"] = answering.local(params["model"])
         attempt.supervise("retrieval.generators.judging:judge", spec, receive)
     figures.expire(project)
     if ids and not counts["rankings"]:

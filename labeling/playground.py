@@ -12,6 +12,7 @@ from labeling.formats.records import Record, content_id
 from labeling.importing.store import Store
 from labeling.models import Project, Prompt
 from labeling.work import checking
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
@@ -55,7 +56,7 @@ def compare(
         spec = {
             "models": own,
             "messages": messages,
-            "reward_model": reward and reward.location,
+            "reward_model": reward and storage.local(reward.location),
             "options": options.as_dict(),
         }
         return clean(resident.call("retrieval.generators.comparing:compare", spec))

@@ -12,10 +12,10 @@ from labeling.exporting.records import frozen, keep_fit, records
 from labeling.formats import native
 from labeling.formats.records import Record, content_id
 from labeling.models import Project, Snapshot, Status
+from rankloop import storage
 from rankloop.catalog.services import NAME
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
-from rankloop.files import publish
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import ACTIVE, Job
@@ -71,7 +71,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
             file.write(block)
             digest.update(block)
     snapshot.sha256, snapshot.card = digest.hexdigest(), card.as_json(project.guidelines_version)
-    publish(path, snapshot.path)
+    storage.put_once(path, snapshot.path)
     with attempt.transaction():
         snapshot.save(update_fields=["sha256", "card"])
     return {"sha256": snapshot.sha256}
@@ -131,4 +131,4 @@ def discard(snapshot: Snapshot) -> None:
         raise Refused("The snapshot is in use by a job that has not finished.")
     Snapshot.objects.filter(pk=snapshot.pk).update(discarded=True)
     if not Snapshot.objects.filter(sha256=snapshot.sha256, discarded=False).exists():
-        transaction.on_commit(lambda: snapshot.path.unlink(missing_ok=True))
+        storage.remove(snapshot.path)

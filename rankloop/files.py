@@ -1,11 +1,14 @@
 """Files that are either whole or absent, whenever the process or the machine stops."""
 
+import fcntl
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+FULL_BYTES = 2**20
 
 
 def _sync(path: Path) -> None:
@@ -32,11 +35,34 @@ def publish(source: Path, target: Path) -> None:
 
 
 @contextmanager
+def scratch(folder: Path, name: str = "scratch") -> Iterator[Path]:
+    """A free path in the folder. Whatever is there when the block ends is deleted."""
+    path = folder / f".{name}.{secrets.token_hex(4)}.partial"
+    try:
+        yield path
+    finally:
+        remove(path)
+
+
+@contextmanager
 def writing(target: Path) -> Iterator[Path]:
     """A path to write to, which replaces `target` if the block ends without an error."""
-    temporary = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
-    try:
+    with scratch(target.parent, target.name) as temporary:
         yield temporary
         publish(temporary, target)
-    finally:
-        temporary.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """One process at a time, and one thread."""
+    with path.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def is_full(folder: Path) -> bool:
+    return shutil.disk_usage(folder).free < FULL_BYTES

@@ -1,28 +1,28 @@
 """The folder that holds an install's files."""
 
-import fcntl
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from rankloop.files import writing
+from rankloop.files import locked, writing
 
 
-@contextmanager
-def setting_up(home: Path) -> Iterator[None]:
+def setting_up(home: Path) -> AbstractContextManager[None]:
     """One process at a time, since several may start at once on a new home."""
-    with (home / "setup.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+    return locked(home / "setup.lock")
 
 
-def secret_key(home: Path) -> str:
-    path = home / "secret_key"
+def random_value(home: Path, name: str, size: int) -> str:
+    """Made on first use, and the same from then on."""
+    path = home / name
     if not path.exists():
         with setting_up(home):
             if not path.exists():
                 with writing(path) as temporary:
                     temporary.touch(mode=0o600)
-                    temporary.write_text(secrets.token_urlsafe(50))
+                    temporary.write_text(secrets.token_urlsafe(size))
     return path.read_text().strip()
+
+
+def secret_key(home: Path) -> str:
+    return random_value(home, "secret_key", 50)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
@@ -41,8 +42,13 @@ def choose(given: str, scopes: catalog.Scopes) -> Choice:
     return Choice(f"{mode}:{model.name}" if mode else model.name, spec, model.job)
 
 
+def local(spec: dict[str, Any]) -> dict[str, Any]:
+    return spec | {"location": storage.local(spec["location"])}
+
+
 def with_corpus(spec: dict[str, Any], version: Version | None, method: str, reranker: str) -> dict[str, Any]:
     """A model that was trained with RAG brings its own query encoder, which holds for the passage encoder it had."""
+    spec = local(spec)
     if not version or spec["mode"] == "plain":
         return spec
     plan = searching.plan(version, method, reranker)

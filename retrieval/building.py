@@ -1,21 +1,19 @@
 """Changing a corpus, as a job: it builds a new version beside the one in use, and then switches."""
 
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any
 
-from django.conf import settings
 from django.db.models import Q
 
-from rankloop import files, uploads
+from rankloop import storage, uploads
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt, Later
 from rankloop.jobs.models import Job, State
+from rankloop.jobs.sharing import Sharing
 from rankloop.text.clean import clean
 from rankloop.text.decoding import check_encoding
 from retrieval import corpora
@@ -42,11 +40,7 @@ def _encoder(name: str, scopes: catalog.Scopes) -> dict[str, str]:
         raise Refused(f"The run that makes {name} has not finished.")
     if catalog.kind(model) in (Kind.REWARD, Kind.REMOTE):
         raise Refused(f"{name} gives no vectors; choose a sentence-transformers model or a DPR encoder.")
-    inside = Path(model.location).is_relative_to(settings.HOME)
-    return {
-        "name": model.name,
-        "location": f"./{Path(model.location).relative_to(settings.HOME)}" if inside else model.location,
-    }
+    return {"name": model.name, "location": model.location}
 
 
 def check(change: Change, scopes: catalog.Scopes) -> dict[str, Any]:
@@ -80,9 +74,9 @@ def _spec(old: Version | None, new: Version, attempt: Attempt) -> dict[str, Any]
         "deleted": params["deleted"],
         "encoding": params["encoding"],
         "options": new.options,
-        "encoders": new.locations,
+        "encoders": new.local_encoders(),
         "changed": changed,
-        "old": old and old.path,
+        "old": old and storage.fetch(old.path),
         "folder": attempt.folder / "index",
     }
 
@@ -92,19 +86,19 @@ def _build(corpus: Corpus, attempt: Attempt) -> dict[str, Any]:
     if corpora.builds(corpus).filter(Q(state=State.RUNNING) | Q(state=State.QUEUED, pk__lt=job.pk)).exclude(pk=job.pk):
         raise Later("An earlier change of the corpus comes first.", 1)
     for folder in attempt.earlier_folders():
-        shutil.rmtree(folder, ignore_errors=True)
+        storage.remove(folder)
     options = IndexOptions.parse((old.options if old else {}) | job.params["options"]).as_dict()
     encoders = job.params.get("encoders", old and old.encoders)
     new = Version(corpus=corpus, number=old.number + 1 if old else 1, options=options, encoders=encoders)
-    result = clean(attempt.supervise("retrieval.engine.build:build", _spec(old, new, attempt), lambda _: None))
+    sharing = Sharing(attempt, {"encoder": new.locations.get("passage")})
+    result = clean(attempt.supervise("retrieval.engine.build:build", _spec(old, new, attempt), lambda _: None, sharing))
     new.facts = result.pop("facts")
-    if new.facts:
-        files.sync(attempt.folder / "index")  # the slow part, kept out of the transaction
+    ready = storage.prepare(attempt.folder / "index") if new.facts else None
     with attempt.transaction():
         if corpora.locked(corpus.key).current != old:
             raise Later("The corpus was changed meanwhile.", 0)
-        if new.facts:
-            files.publish(attempt.folder / "index", new.path)
+        if ready:
+            ready.publish(new.path)
             new.save()
         attempt.row.update(result=(result := corpora.current(corpus).as_json() | result))
     return result
@@ -117,3 +111,9 @@ def run(attempt: Attempt) -> dict[str, Any]:
     result = attempt.row.get().result or _build(corpus, attempt)  # an earlier attempt may have died after the switch
     corpora.prune(corpus)
     return result
+
+
+def follow(attempt: Attempt) -> None:
+    params = attempt.job.params
+    spec = params | {name: storage.local(params[name]) for name in ("encoder", "items")}
+    attempt.supervise("retrieval.engine.embedding:follow", spec, lambda _: None, Sharing(attempt, None))

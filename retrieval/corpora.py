@@ -1,13 +1,11 @@
 """Finding, making and deleting corpora, and keeping the versions that jobs still need."""
 
-import shutil
 from collections.abc import Collection
-from functools import partial
 
 from django.db import transaction
 from django.db.models import QuerySet
 
-from rankloop import uploads
+from rankloop import storage, uploads
 from rankloop.catalog.services import create_named
 from rankloop.errors import Refused
 from rankloop.jobs.attempt import Attempt
@@ -41,7 +39,7 @@ def current(corpus: Corpus) -> Version:
 
 def jobs_of(corpus: Corpus) -> QuerySet[Job]:
     """Those that build it or read it."""
-    return Job.objects.filter(params__corpus=corpus.key.hex).order_by("id")
+    return Job.objects.filter(params__corpus=corpus.key.hex, leader=None).order_by("id")
 
 
 def builds(corpus: Corpus) -> QuerySet[Job]:
@@ -78,9 +76,9 @@ def prune(corpus: Corpus) -> None:
     with transaction.atomic():
         newest = current(locked(corpus.key)).number
         needed = {job.params.get("version") for job in jobs_of(corpus).exclude(state=State.SUCCEEDED)}
-    for folder in corpus.folder.iterdir():
+    for folder in storage.children(corpus.folder):
         if folder.name.isdigit() and int(folder.name) < newest and int(folder.name) not in needed:
-            shutil.rmtree(folder, ignore_errors=True)
+            storage.remove(folder)
 
 
 @transaction.atomic
@@ -88,8 +86,8 @@ def delete(corpus: Corpus) -> None:
     """Prompts keep their evidence."""
     if jobs_of(locked(corpus.key)).filter(state__in=ACTIVE).exists():
         raise Refused("The corpus is in use by a job that has not finished; cancel that first.")
-    attempts = [folder for job in builds(corpus) for folder in job.folder.glob("attempt-*")]
+    attempts = [folder for job in builds(corpus) for folder in job.attempt_folders()]
     folders = [corpus.folder, uploads.root(corpus.upload_scope), *attempts]
     corpus.delete()
     for folder in folders:
-        transaction.on_commit(partial(shutil.rmtree, folder, ignore_errors=True))
+        storage.remove(folder)

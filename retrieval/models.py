@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
+from rankloop import storage
+
 
 class Corpus(models.Model):
     """A named set of documents. They and their passages are in the folder of its newest version."""
@@ -41,7 +43,7 @@ class Version(models.Model):
     corpus = models.ForeignKey(Corpus, models.CASCADE, related_name="versions")
     number = models.PositiveIntegerField()
     options = models.JSONField()
-    # The names and places of the passage and the query encoder. A place within the home starts with "./".
+    # The names and locations of the passage and the query encoder.
     encoders = models.JSONField(null=True)
     facts = models.JSONField()
     created_at = models.DateTimeField(default=timezone.now)
@@ -59,8 +61,10 @@ class Version(models.Model):
 
     @property
     def locations(self) -> dict[str, str]:
-        places = {side: own["location"] for side, own in (self.encoders or {}).items()}
-        return {side: str(settings.HOME / x) if x.startswith("./") else x for side, x in places.items()}
+        return {side: own["location"] for side, own in (self.encoders or {}).items()}
+
+    def local_encoders(self) -> dict[str, str]:
+        return {side: storage.local(location) for side, location in self.locations.items()}
 
     def as_json(self) -> dict[str, Any]:
         names = {f"{side}_encoder": own["name"] for side, own in (self.encoders or {}).items()}

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
@@ -36,8 +37,9 @@ def plan(version: Version, method: str = "auto", reranker: str = "") -> dict[str
         raise Refused(f"The methods are {', '.join(METHODS)}.")
     if method not in methods(version):
         raise Refused(f"The corpus {version.corpus.name} has no encoder, which {method} search needs; give it one.")
-    query_encoder = version.locations.get("query", "")
-    return {"folder": str(version.path), "method": method, "query_encoder": query_encoder, "reranker": reranker}
+    query_encoder = "" if method in SPARSE else storage.local(version.locations["query"])
+    found = {"folder": str(storage.fetch(version.path)), "method": method}
+    return found | {"query_encoder": query_encoder, "reranker": storage.local(reranker)}
 
 
 def on_current(corpus: Corpus, work: Callable[[Version], T]) -> T:
@@ -54,7 +56,7 @@ def on_current(corpus: Corpus, work: Callable[[Version], T]) -> T:
 def opened(corpus: Corpus) -> "Index":
     from retrieval.engine import index  # numpy and pyarrow are slow to import
 
-    return on_current(corpus, lambda version: index.opened(str(version.path)))
+    return on_current(corpus, lambda version: index.opened(str(storage.fetch(version.path))))
 
 
 def _call(corpus: Corpus, target: str, spec: dict[str, Any], method: str, reranker: str) -> Any:

@@ -8,7 +8,7 @@ from typing import IO, Any
 from django.db import transaction
 
 from labeling.models import Project, Split
-from rankloop import uploads
+from rankloop import storage, uploads
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
@@ -83,7 +83,8 @@ def _data(project: Project, params: dict[str, Any], files: dict[str, uploads.Fil
     found: dict[str, Any] = {"prompts": evaluation_data.test_prompts(project, *size)}
     if digest := params["text"]:
         seen = Run.objects.filter(pretrain_text__sha256=digest).exists()
-        found["text"] = {"text": evaluation_data.text_end(PretrainText(sha256=digest).path), "trained_on": seen}
+        path = storage.fetch(PretrainText(sha256=digest).path)
+        found["text"] = {"text": evaluation_data.text_end(path), "trained_on": seen}
     for task in (each for each in TASKS if each in files and each != "preferences"):
         found[task] = evaluation_data.some(evaluation_data.items(task, files[task].path, files[task].name), *size)
     return {task: own for task, own in found.items() if own}
@@ -102,9 +103,11 @@ def run(attempt: Attempt) -> dict[str, Any]:
             data, result["models"] = _data(project, params, files), []
             result["sizes"] = {task: len(own) for task, own in data.items() if task != "text"}
             (path := attempt.folder / "data.json").write_text(json.dumps(data))
+            attempt.keep(path.name)
         how = corpora.pinned(attempt), options.search, params["reranker"]
         for label, model in params["models"][len(result["models"]) :]:
             spec = params | {"model": answering.with_corpus(model, *how), "data": path}
+            spec |= {name: storage.local(params[name]) for name in ("reward_model", "reference")}
             found = attempt.supervise("training.evaluating.model:evaluate", spec, lambda _: None)
             result["models"].append({"model": label, **clean(found)})
             with attempt.transaction():

@@ -8,7 +8,7 @@ from labeling import judging, snapshots, task_rows
 from labeling.exporting.records import frozen
 from labeling.models import Project, Ranking, Split, Status, Task
 from labeling.models.tasks import FREE
-from rankloop import doubt
+from rankloop import doubt, storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
@@ -56,7 +56,7 @@ def scores(attempt: Attempt, location: str, rows: Iterable[dict[str, Any]]) -> d
     """By the rows' ids. Those that are too long for the reward model are missing."""
     if not (ids := task_rows.write(attempt.folder / "rows.jsonl", rows)):
         return {}
-    spec = {"reward_model": location, "rows": "rows.jsonl", "count": len(ids)}
+    spec = {"reward_model": storage.local(location), "rows": "rows.jsonl", "count": len(ids)}
     found = attempt.supervise("rankloop.ml.rewarding:score_file", spec, lambda _: None)
     return {key: own for key, own in zip(ids, found, strict=True) if own}
 

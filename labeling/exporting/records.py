@@ -13,6 +13,7 @@ from labeling.models import Candidate, Project, Snapshot, Status, Task
 from labeling.models import Demonstration as StoredDemonstration
 from labeling.models import Ranking as StoredRanking
 from labeling.screening import duplicates_of_training
+from rankloop import storage
 
 CHUNK = 250
 PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "released", "report", "extra", "evidence")
@@ -98,7 +99,7 @@ def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
 
 
 def frozen(snapshot: Snapshot, split: str = "") -> Iterator[Record]:
-    with snapshot.path.open("rb") as lines:
+    with storage.fetch(snapshot.path).open("rb") as lines:
         for row in map(orjson.loads, lines):
             if split in ("", row["split"]):
                 yield native.read(Fields(row))

@@ -15,7 +15,7 @@ from labeling.importing import hub
 from labeling.importing.files import Options, Pass, Rejected
 from labeling.importing.store import Store
 from labeling.models import Project
-from rankloop import uploads
+from rankloop import storage, uploads
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
@@ -40,7 +40,7 @@ def report_path(job: Job) -> Path:
 
 def rejected_rows(job: Job) -> Iterator[Rejected]:
     """Each without the row itself."""
-    if report_path(job).exists():
+    if storage.fetch(report_path(job)).exists():
         with report_path(job).open("rb") as lines:
             yield from ({name: row[name] for name in ("file", "line", "reason")} for row in map(orjson.loads, lines))
 
@@ -69,9 +69,9 @@ def run(attempt: Attempt) -> dict[str, Any]:
     else:
         files = uploads.staged(project.slug, job.params["upload"])
         attempt.leftovers.append(files[0].path.parent)
-    store = Store(project)
+    store, written = Store(project), attempt.folder / "rejected.jsonl"
     try:
-        with report_path(job).open("wb") as report:
+        with written.open("wb") as report:
             for storing in (False, True) if options.strict else (True,):
                 rows = Pass(files, options, lambda row: report.write(orjson.dumps(row) + b"\n"))
                 for batch in _batches(rows):
@@ -83,6 +83,9 @@ def run(attempt: Attempt) -> dict[str, Any]:
     finally:
         # Also after an error halfway: the rows before it are stored, and should be usable.
         if not attempt.stop.is_set():
+            ready = storage.prepare(written)
+            with attempt.transaction():
+                ready.publish(report_path(job))
             attempt.note("Looking for duplicates", 1, 1)
             held_back = screening.screen(project, atomic=attempt.transaction)
             figures.expire(project)

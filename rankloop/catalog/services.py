@@ -1,6 +1,8 @@
 """From what a person calls a model to where it is."""
 
 import re
+import shutil
+import uuid
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -8,9 +10,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 
+from rankloop import files, storage
 from rankloop.catalog.models import Checkpoint, Kind
 from rankloop.errors import Refused
 from rankloop.jobs.models import STOPPED, Job
@@ -20,6 +24,7 @@ from rankloop.text.clean import parse_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUARD = "-guard"  # ends the name of a reward model that was trained to watch a run
+ADDED = "checkpoints/added"  # holds the copies of added folders
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
 
 # The slugs of the projects whose checkpoints someone may use. None is the operator at a shell, who may also name a
@@ -30,7 +35,7 @@ Scopes = Collection[str] | None
 @dataclass(frozen=True)
 class Model:
     name: str
-    location: str  # a Hub id or an absolute path
+    location: str  # a Hub id or a folder; storage.local makes it one that this host can load
     job: Job | None = None  # the run that has still to make it
     kind: str = ""  # where it is known without asking the Hub
     server: dict[str, Any] | None = None  # for a remote model, whose location is its address
@@ -67,9 +72,11 @@ def kind_of(config: dict[str, Any]) -> Kind:
 
 
 def _folder_config(folder: Path) -> dict[str, Any]:
-    if not (folder / "config.json").is_file():
-        raise Refused(f"{folder} is not a model's folder: it has no config.json.")
-    return parse_json((folder / "config.json").read_bytes())
+    try:
+        with storage.read(folder / "config.json") as file:
+            return parse_json(file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        raise Refused(f"{folder} is not a model's folder: it has no config.json.") from None
 
 
 def config(model: Model) -> dict[str, Any]:
@@ -78,8 +85,8 @@ def config(model: Model) -> dict[str, Any]:
         return {}
     if model.job:
         return config(resolve(Checkpoint.objects.get(job=model.job).parents[0], None))
-    if Path(model.location).is_absolute():
-        return _folder_config(Path(model.location))
+    if model.location.startswith(("/", "./")):
+        return _folder_config(settings.HOME / model.location)
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache  # slow to import
 
     try:
@@ -111,10 +118,12 @@ def resolve(name: str, scopes: Scopes, kind: Kind | None = None) -> Model:
         waits_for = None if checkpoint.ready else checkpoint.job
         if waits_for and waits_for.resumable:
             raise Refused(f"The run that makes {name} did not finish; resume it first.")
-        location = checkpoint.server["url"] if checkpoint.server else str(checkpoint.path)
+        location = checkpoint.server["url"] if checkpoint.server else storage.location_of(checkpoint.path)
         model = Model(checkpoint.name, location, waits_for, checkpoint.kind, checkpoint.server)
     elif scopes is None and name and (folder := Path(name).expanduser().resolve()).is_dir():
-        model = Model(str(folder), str(folder), kind=kind_of(_folder_config(folder)))
+        if settings.STORAGE_URL:
+            raise Refused(f"Other hosts cannot see {folder}; store it for them with `rankloop model add NAME FOLDER`.")
+        model = Model(str(folder), storage.location_of(folder), kind=kind_of(_folder_config(folder)))
     elif re.fullmatch(f"({NAME}/)?{NAME}", name) and ".." not in name:
         model = Model(name, name)
     else:
@@ -138,9 +147,17 @@ create = partial(create_named, Checkpoint)
 
 
 def add_folder(name: str, folder: Path) -> Checkpoint:
-    """Offer a model that is already on the server in every project's forms."""
+    """Offer a model that is already on the server in every project's forms. With a bucket, it is copied there."""
     folder = folder.expanduser().resolve()
-    return create(name, kind=kind_of(_folder_config(folder)), folder=str(folder), ready=True)
+    kind = kind_of(_folder_config(folder))
+    if not settings.STORAGE_URL:
+        return create(name, kind=kind, folder=storage.location_of(folder), ready=True)
+    with files.scratch(settings.HOME) as copy:
+        ready = storage.prepare(shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(".*")))
+        with transaction.atomic():
+            checkpoint = create(name, kind=kind, folder=f"{ADDED}/{uuid.uuid4().hex}", ready=True)
+            ready.publish(checkpoint.path)
+    return checkpoint
 
 
 def add_server(
@@ -162,6 +179,9 @@ def add_server(
 
 
 def remove(name: str) -> None:
-    """Take a folder or a server off the list. Its files stay."""
-    if not Checkpoint.objects.filter(name__iexact=name, job=None).delete()[0]:
+    """Take a folder or a server off the list. The folder that was given stays."""
+    if not (checkpoint := Checkpoint.objects.filter(name__iexact=name, job=None).first()):
         raise Refused(f"The catalog has no added model {name[:100]!r}; one that a run made cannot be removed.")
+    checkpoint.delete()
+    if checkpoint.folder.startswith(ADDED):
+        storage.remove(checkpoint.path)

@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models.functions import Now
 from django.utils import timezone
 
+from rankloop.errors import Refused
+
 LOG_TAIL = 64 * 1024
 
 
@@ -32,6 +34,8 @@ class Job(models.Model):
     scope = models.CharField(max_length=50, db_index=True)  # the slug of the project whose members may see it
     params = models.JSONField(default=dict)
     after = models.ManyToManyField("self", symmetrical=False, related_name="+")
+    leader = models.ForeignKey("self", models.CASCADE, null=True, related_name="+")  # see followers.py
+    leader_attempt = models.PositiveIntegerField(null=True)
 
     state = models.CharField(max_length=10, choices=State, default=State.QUEUED, db_index=True)
     cancelling = models.BooleanField(default=False)
@@ -73,13 +77,24 @@ class Job(models.Model):
     def log_path(self) -> Path:
         return self.folder / "log.txt"
 
+    def attempt_folder(self, number: int) -> Path:
+        return self.folder / f"attempt-{number}"
+
+    def attempt_folders(self) -> list[Path]:
+        """Newest first."""
+        return [self.attempt_folder(number) for number in range(self.attempt, 0, -1)]
+
     def log(self) -> str:
         """The end of the log."""
-        if not self.log_path.exists():
+        from rankloop import storage  # which imports this module
+
+        try:
+            with storage.read(self.log_path, LOG_TAIL) as file:
+                return file.read().decode(errors="replace")
+        except FileNotFoundError:
             return ""
-        with self.log_path.open("rb") as file:
-            file.seek(max(0, self.log_path.stat().st_size - LOG_TAIL))
-            return file.read().decode(errors="replace")
+        except Refused as error:
+            return str(error)
 
     def as_json(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in PUBLIC_FIELDS}
@@ -91,6 +106,7 @@ class Worker(models.Model):
     host = models.TextField()
     pid = models.PositiveIntegerField()
     devices = models.TextField(blank=True)  # its CUDA_VISIBLE_DEVICES
+    place = models.TextField(default="")  # how the names of its slots begin
     queues = models.JSONField()
     started_at = models.DateTimeField(db_default=Now())
     seen_at = models.DateTimeField(db_default=Now())
@@ -98,3 +114,24 @@ class Worker(models.Model):
     @classmethod
     def alive(cls) -> "models.QuerySet[Worker]":
         return cls.objects.filter(seen_at__gte=Now() - timedelta(seconds=settings.JOB_STALE_SECONDS))
+
+
+class Part(models.Model):
+    """A range of a job's items that one process has taken; see sharing.py."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="parts")
+    attempt = models.PositiveIntegerField()
+    start = models.PositiveIntegerField()
+    end = models.PositiveIntegerField()
+    done = models.BooleanField(default=False)
+    made = models.TextField(blank=True)  # a follower's file, until the leader has taken it
+
+
+class Stored(models.Model):
+    """A file or a folder in the bucket; see rankloop.storage."""
+
+    key = models.UUIDField(default=uuid.uuid4)
+    name = models.TextField(null=True, unique=True)  # noqa: DJ001  (its path in the home, once it is published)
+    sizes = models.JSONField()
+    stored_at = models.DateTimeField(db_default=Now())
+    dropped = models.BooleanField(default=False)

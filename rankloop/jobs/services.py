@@ -1,6 +1,5 @@
 """Creating jobs and moving them between states. Every move is a conditional UPDATE, so races have one winner."""
 
-import shutil
 import threading
 from collections.abc import Iterable
 from datetime import timedelta
@@ -11,6 +10,7 @@ from django.db import transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
+from rankloop import storage
 from rankloop.errors import Refused
 from rankloop.jobs import slots
 from rankloop.jobs.models import ACTIVE, STOPPED, Job, State
@@ -19,8 +19,9 @@ wake = threading.Event()  # spares a job queued by this process the wait for its
 
 
 @transaction.atomic
-def enqueue(kind: str, title: str, scope: str, params: dict[str, Any], after: Iterable[Job] = ()) -> Job:
-    job = Job.objects.create(kind=kind, queue=settings.JOB_KINDS[kind][1], title=title, scope=scope, params=params)
+def enqueue(kind: str, title: str, scope: str, params: dict[str, Any], after: Iterable[Job] = (), **more: Any) -> Job:
+    queue = settings.JOB_KINDS[kind][1]
+    job = Job.objects.create(kind=kind, queue=queue, title=title, scope=scope, params=params, **more)
     job.after.add(*after)
     transaction.on_commit(wake.set)
     return job
@@ -50,15 +51,16 @@ def resume(job: Job) -> None:
 
 
 def discard(job: Job) -> None:
-    folder = job.folder
+    storage.remove(job.folder)
     job.delete()
-    transaction.on_commit(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def put_back(attempts: QuerySet[Job], *, crashed: bool) -> None:
     """End running attempts that neither succeeded nor failed."""
     attempts = attempts.filter(state=State.RUNNING)
-    attempts.filter(cancelling=True).update(state=State.CANCELLED, finished_at=Now())
+    attempts.filter(Q(cancelling=True) | Q(leader__isnull=False)).update(
+        state=State.CANCELLED, finished_at=Now(), crashes=F("crashes") + int(crashed)
+    )
     if crashed:
         attempts.filter(crashes__gte=settings.JOB_MAX_CRASHES - 1).update(
             state=State.FAILED,
@@ -68,6 +70,13 @@ def put_back(attempts: QuerySet[Job], *, crashed: bool) -> None:
     attempts.update(state=State.QUEUED, crashes=F("crashes") + int(crashed), published_at=None, seconds_left=None)
 
 
+def dismiss_followers() -> None:
+    """Those whose leader's attempt is over."""
+    followers = Job.objects.filter(state__in=ACTIVE, leader__isnull=False, cancelling=False)
+    for job in followers.exclude(leader__state=State.RUNNING, leader__attempt=F("leader_attempt")):
+        cancel(job)
+
+
 def recover() -> None:
     """Queue the jobs of dead workers again, and fail those that wait for a job which will not succeed."""
     # The database's clock, as for the heartbeats: hosts' clocks may differ.
@@ -75,6 +84,7 @@ def recover() -> None:
     for job in Job.objects.filter(state=State.RUNNING).annotate(stale=stale):
         if not slots.held_here(job.slot) and (job.stale or slots.abandoned(job.slot)):
             put_back(Job.objects.filter(pk=job.pk, attempt=job.attempt), crashed=True)
+    dismiss_followers()
     for pk, title in Job.objects.filter(state=State.QUEUED, after__state__in=STOPPED).values_list("pk", "after__title"):
         Job.objects.filter(pk=pk, state=State.QUEUED).update(
             state=State.FAILED, finished_at=Now(), error=f"It needs “{title}”, which did not finish."

@@ -11,6 +11,8 @@ from urllib.parse import quote
 
 from django.conf import settings
 
+from rankloop.home import random_value
+
 _held: set[str] = set()
 
 
@@ -21,7 +23,17 @@ class Slot:
 
 
 def _prefix() -> str:
-    return f"{socket.gethostname()}@"
+    """Hosts may share a home, and containers a host name; a lock tells only of those that share both."""
+    return f"{socket.gethostname()}@{random_value(settings.HOME, 'id', 6)}-"
+
+
+def place() -> str:
+    """This process's host and device."""
+    return _prefix() + quote(os.environ.get("CUDA_VISIBLE_DEVICES", ""), safe="")[:100]
+
+
+def name(place: str, queue: str, number: int) -> str:
+    return f"{place}-{queue}-{number}"
 
 
 def _lock(name: str) -> IO[str] | None:
@@ -37,16 +49,14 @@ def _lock(name: str) -> IO[str] | None:
 
 @contextmanager
 def take(queue: str) -> Iterator[Slot | None]:
-    device = quote(os.environ.get("CUDA_VISIBLE_DEVICES", ""), safe="")[:100]
     for number in range(settings.JOB_SLOTS[queue]):
-        name = f"{_prefix()}{device}-{queue}-{number}"
-        if file := _lock(name):
+        if file := _lock(own := name(place(), queue, number)):
             with file:
-                _held.add(name)
+                _held.add(own)
                 try:
-                    yield Slot(name, file.fileno())
+                    yield Slot(own, file.fileno())
                 finally:
-                    _held.discard(name)
+                    _held.discard(own)
             return
     yield None
 

@@ -1,26 +1,33 @@
 """The whole life of an attempt: claim the row, run the job's function, record how it ended."""
 
+import errno
 import logging
 import pkgutil
-import shutil
+import socket
 import threading
+import time
 import traceback
 from contextlib import suppress
 from datetime import timedelta
 
 from django.conf import settings
-from django.db import InterfaceError, OperationalError, connection
+from django.db import Error, InterfaceError, OperationalError, connection
 from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
+from rankloop import files, storage
 from rankloop.errors import Interrupted, Refused
 from rankloop.jobs import services, slots
 from rankloop.jobs.attempt import Attempt, Crashed, Later
 from rankloop.jobs.models import Job, State
+from rankloop.storage.bucket import Unreachable
 
 logger = logging.getLogger(__name__)
 _attempts: set[Attempt] = set()
 shutting_down = threading.Event()
+KEPT = (".safetensors", ".json", ".txt")  # what outlasts an attempt: saved states, and the log
+STORAGE_PAUSE_SECONDS = 15
+DISK_FULL = "The disk is full; make room, then resume the job."
 
 
 def shut_down() -> None:
@@ -50,42 +57,72 @@ def run_job(pk: int) -> None:
                 _attempts.discard(attempt)
 
 
-def _run(attempt: Attempt) -> None:
-    job = attempt.job
+def _clear(attempt: Attempt) -> None:
+    """Delete all that a later attempt has no use for. A half-written checkpoint may be what fills the disk."""
+    for path in attempt.folder.glob("*"):
+        if path.suffix not in KEPT:
+            files.remove(path)
 
-    def log(line: str) -> None:
-        with suppress(OSError):  # a full disk must not keep the row from saying so
+
+def _call(attempt: Attempt) -> object:
+    job = attempt.job
+    target = settings.JOB_KINDS[job.kind][0]
+    try:
+        with attempt.beating():
+            for name in storage.within(job.folder).values_list("name", flat=True):
+                if (path := settings.HOME / str(name)).suffix in KEPT:
+                    storage.fetch(path)
+            attempt.folder.mkdir(parents=True, exist_ok=True)
+            attempt.log(f"Attempt {job.attempt} started on {socket.gethostname()}.")
+            if shutting_down.is_set():
+                raise Interrupted
+            return pkgutil.resolve_name(f"{target.partition(':')[0]}:follow" if job.leader_id else target)(attempt)
+    except Exception as error:
+        # A full disk shows in many ways: as a library's own error, as SQLite's, or as SIGBUS in a mapped file.
+        full = getattr(error, "errno", None) == errno.ENOSPC or files.is_full(settings.HOME)
+        _clear(attempt)
+        if full and not isinstance(error, Interrupted):
+            raise Refused(DISK_FULL) from error
+        raise
+
+
+def _run(attempt: Attempt) -> None:
+    job, began = attempt.job, time.monotonic()
+
+    def log(outcome: str, line: str) -> None:
+        facts = {"job": job.pk, "kind": job.kind, "attempt": job.attempt, "outcome": outcome}
+        logger.info("Job %s: %s", job.pk, outcome, extra=facts | {"seconds": round(time.monotonic() - began, 3)})
+        with suppress(OSError, Refused, Interrupted, Error):  # nothing must keep the row from saying how it ended
             attempt.log(line)
+            attempt.share(job.log_path)
 
     def finish(state: State, **fields: object) -> int:
-        log(f"{state.label}. {fields.get('error', '')}")
+        log(state, f"{state.label}. {fields.get('error', '')}")
         return attempt.row.update(state=state, finished_at=Now(), seconds_left=None, **fields)
 
     try:
-        attempt.folder.mkdir(parents=True, exist_ok=True)
-        log(f"Attempt {job.attempt} started.")
-        if shutting_down.is_set():
-            raise Interrupted
-        with attempt.beating():
-            result = pkgutil.resolve_name(settings.JOB_KINDS[job.kind][0])(attempt)
+        result = _call(attempt)
     except Interrupted:
-        log("Stopped.")
+        log("stopped", "Stopped.")
         services.put_back(attempt.row, crashed=False)
-    except Later as later:
-        log(str(later))
-        attempt.row.update(not_before=Now() + timedelta(seconds=later.seconds))
+    except (Later, Unreachable) as later:
+        log("postponed", str(later))
+        seconds = later.seconds if isinstance(later, Later) else STORAGE_PAUSE_SECONDS
+        attempt.row.update(not_before=Now() + timedelta(seconds=seconds), message=str(later))
         services.put_back(attempt.row, crashed=False)
     except (Crashed, OperationalError, InterfaceError) as error:
-        log(str(error))
         connection.close_if_unusable_or_obsolete()
+        log("crashed", str(error))
         services.put_back(attempt.row, crashed=True)
     except (Refused, OSError) as error:
         finish(State.FAILED, error=str(error))
     except Exception as error:
         logger.exception("Job %s failed", job.pk)
-        log(traceback.format_exc())
+        log("fault", traceback.format_exc())
         finish(State.FAILED, error=f"A fault in Rankloop ({type(error).__name__}); the job's log has the details.")
     else:
         if finish(State.SUCCEEDED, result=result, message="", done=F("total")):
             for folder in attempt.leftovers:
-                shutil.rmtree(folder, ignore_errors=True)
+                storage.remove(folder)
+    job.parts.filter(attempt__lte=job.attempt).delete()
+    services.dismiss_followers()

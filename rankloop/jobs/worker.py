@@ -13,12 +13,13 @@ from datetime import timedelta
 from celery import signals
 from django.conf import settings
 from django.db import Error, connection
-from django.db.models import Q
+from django.db.models import F, Q
 from django.db.models.functions import Now
 
 from rankloop.celery import app, run_job
 from rankloop.jobs import services, slots, supervisor
 from rankloop.jobs.models import Job, Worker
+from rankloop.storage import tidying
 
 logger = logging.getLogger(__name__)
 TICK_SECONDS = 0.5
@@ -32,8 +33,8 @@ def dispatch(queues: Sequence[str]) -> None:
     for chore in settings.JOB_CHORES:
         pkgutil.resolve_name(chore)()
     for queue in queues:
-        oldest = services.ready().filter(queue=queue).order_by("id").values_list("id", flat=True)
-        for pk in oldest[: settings.JOB_SLOTS[queue]]:
+        oldest = services.ready().filter(queue=queue).order_by(F("leader").asc(nulls_last=True), "id")
+        for pk in oldest.values_list("id", flat=True)[: settings.JOB_SLOTS[queue]]:
             with slots.take(queue) as slot:
                 if not slot:
                     break
@@ -43,7 +44,7 @@ def dispatch(queues: Sequence[str]) -> None:
 
 
 def _identity() -> dict[str, object]:
-    return {"host": socket.gethostname(), "pid": os.getpid()}
+    return {"host": socket.gethostname(), "pid": os.getpid(), "place": slots.place()}
 
 
 def report(queues: Sequence[str]) -> None:
@@ -77,6 +78,7 @@ def _shut_down(**_: object) -> None:
 
 def work(queues: Sequence[str]) -> None:
     """Run jobs until SIGINT or SIGTERM."""
+    tidying.start()
     signals.worker_shutting_down.connect(_shut_down)
     threading.Thread(target=_keep_dispatching, args=[queues], daemon=True).start()
     app.Worker(

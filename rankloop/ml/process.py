@@ -1,16 +1,19 @@
 """The subprocess in which model work runs: `python -P -m rankloop.ml.process module:function spec.json`.
 
 Events go to the supervisor as JSON lines on standard output; anything else that is printed goes to standard
-error, the job's log. When standard input closes, for a cancel, a shutdown or a dead worker, the work stops.
+error, the job's log. Answers come on standard input. When that closes, for a cancel, a shutdown or a dead worker,
+the work stops.
 """
 
 import contextlib
 import json
 import os
 import pkgutil
+import queue
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +27,16 @@ ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
     "GOMP_SPINCOUNT": "1000",
 }
+
+
+@dataclass
+class Part:
+    """A range of the items of a job that several workers may share."""
+
+    start: int
+    end: int
+    done: int  # the items that are finished, by anyone
+    made: str = ""  # the file of its results: a follower sets it, and a leader finds it set if one has done the work
 
 
 class Channel:
@@ -43,6 +56,42 @@ class Channel:
         """Raise once the work should stop. Takes any arguments, so that it serves as a forward hook."""
         if self.stop.is_set():
             raise Interrupted
+
+    def parts(self, items: str, count: int, sizes: Iterator[int]) -> Iterator[Part]:
+        """The ranges of a file's `count` items that fall to this process. Asking for one finishes the last."""
+        start = 0
+        while start < count:
+            yield Part(start, end := min(count, start + next(sizes)), start)
+            start = end
+
+
+class Supervised(Channel):
+    def __init__(self) -> None:
+        super().__init__(own_output())
+        self.answers: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        for line in open(0, "rb", buffering=0, closefd=False):  # noqa: SIM115  (a buffer's lock would hold up the exit)
+            self.answers.put(json.loads(line))
+        self.stop.set()
+        self.answers.put(None)
+
+    def parts(self, items: str, count: int, sizes: Iterator[int]) -> Iterator[Part]:
+        made = ""
+        while True:
+            self.check()
+            self.send("part", items=items, count=count, size=next(sizes), made=made)
+            if not (answer := self.answers.get()):
+                return self.check()
+            yield (part := Part(**answer))
+            made = "" if answer["made"] else part.made
+
+
+def growing(first: int, factor: int, last: int) -> Iterator[int]:
+    while True:
+        yield first
+        first = min(first * factor, last)
 
 
 def own_output() -> Callable[[dict[str, Any]], None]:
@@ -66,13 +115,7 @@ def outcome(target: str, spec: dict[str, Any], channel: Channel) -> dict[str, An
 
 
 def main(target: str, spec: str) -> None:
-    channel = Channel(own_output())
-
-    def watch() -> None:
-        os.read(0, 1)
-        channel.stop.set()
-
-    threading.Thread(target=watch, daemon=True).start()
+    channel = Supervised()
     try:
         channel.deliver(outcome(target, json.loads(Path(spec).read_text()), channel))
     except Interrupted:

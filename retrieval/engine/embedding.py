@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rankloop.errors import Refused
-from rankloop.ml.process import Channel
+from rankloop.ml.process import Channel, growing
 from rankloop.resampling import Array
 from retrieval.engine import dense
 from retrieval.engine.index import Encoders, Index
 
 FIRST_BATCH, LAST_BATCH = 256, 4096  # passages; in a larger batch, more are equally long and share a pass
+ITEMS = pa.schema({"title": pa.large_string(), "text": pa.large_string()})
 PROBES, PROBE_WORDS = 1000, 8  # recall is measured on the openings of passages, asked as queries
 
 
@@ -35,6 +37,21 @@ def _sources(new: Index, old: Index | None) -> Array:
     return np.where(hashes[found] == new.passages["hash"], found, -1)
 
 
+def _write_items(new: Index, rows: Array, path: str) -> None:
+    """For followers, who have no index."""
+    with pa.ipc.new_file(path, ITEMS) as file:
+        for start in range(0, len(rows), LAST_BATCH):
+            file.write_table(pa.Table.from_pylist(new.read(rows[start : start + LAST_BATCH].tolist()), ITEMS))
+
+
+def follow(spec: dict[str, Any], channel: Channel) -> None:
+    own, items = _tower(spec["encoder"], "passage", channel), pa.ipc.open_file(pa.memory_map(spec["items"])).read_all()
+    for part in channel.parts(spec["items"], len(items), growing(FIRST_BATCH, 2, LAST_BATCH)):
+        channel.progress("Embedding passages", part.done, len(items))
+        part.made = f"vectors-{part.start}.npz"
+        np.savez(part.made, vectors=own.vectors(items[part.start : part.end].to_pylist()), revision=str(own.revision))
+
+
 def write(new: Index, old: Index | None, encoders: Encoders, exact_limit: int, channel: Channel) -> dict[str, Any]:
     sources, revision = _sources(new, old), old and old.facts.get("revision")
     before = old.dense.vectors if old and old.dense else np.empty((0, 0))
@@ -52,12 +69,16 @@ def write(new: Index, old: Index | None, encoders: Encoders, exact_limit: int, c
     for start in range(0, len(kept), LAST_BATCH):
         rows = kept[start : start + LAST_BATCH]
         vectors[rows] = before[sources[rows]]
-    done, size = 0, FIRST_BATCH
-    while done < len(missing):
-        channel.progress("Embedding passages", done, len(missing))
-        rows = missing[done : done + size]
-        vectors[rows] = own.vectors(new.read(rows.tolist()))
-        done, size = done + size, min(2 * size, LAST_BATCH)
+    items = str(new.folder.with_name("passages.arrow"))
+    _write_items(new, missing, items)
+    for part in channel.parts(items, len(missing), growing(FIRST_BATCH, 2, LAST_BATCH)):
+        channel.progress("Embedding passages", part.done, len(missing))
+        rows = missing[part.start : part.end]
+        # Another host may have another revision of a Hub model in its cache.
+        if part.made and (made := np.load(part.made))["revision"] == str(revision):
+            vectors[rows] = made["vectors"]
+        else:
+            vectors[rows] = own.vectors(new.read(rows.tolist()))
     vectors.flush()
     facts = {"embedded": len(missing), "revision": revision}
     if len(new) <= exact_limit:

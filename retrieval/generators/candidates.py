@@ -3,13 +3,13 @@
 import json
 import pkgutil
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
 from rankloop.doubt import closest
 from rankloop.evidence import citations
-from rankloop.ml.process import Channel
+from rankloop.ml.process import Channel, growing
 from rankloop.ml.seeds import derive_seed
 from retrieval.generators.base import Generator, Order, Request
 from retrieval.generators.options import AnswerOptions, GenerationOptions
@@ -71,9 +71,12 @@ def generate(spec: dict[str, Any], channel: Channel) -> None:
         own = (slot for slot in range(size_of(request)) if (slot + request.id) % len(generators) == turn)
         return [] if request.too_long else [slot for slot in own if slot not in request.candidates]
 
-    size, last = FIRST_CHUNK, max(LAST_CHUNK[each.device] for each in generators.values())
-    with Path(spec["prompts"]).open("rb") as lines:
-        while requests := [Request(**json.loads(line)) for line in islice(lines, size)]:
+    with Path(spec["items"]).open("rb") as lines:
+        starts = [0, *accumulate(map(len, lines))]
+        sizes = growing(FIRST_CHUNK, 4, max(LAST_CHUNK[each.device] for each in generators.values()))
+        for part in channel.parts(spec["items"], len(starts) - 1, sizes):
+            lines.seek(starts[part.start])
+            requests = [Request(**json.loads(line)) for line in islice(lines, part.end - part.start)]
             for attempt in range(1 + options.resamples):
                 for turn, (label, generator) in enumerate(generators.items()):
                     _fill(generator, label, [(r, slots) for r in requests if (slots := open_slots(r, turn))], attempt)
@@ -84,7 +87,6 @@ def generate(spec: dict[str, Any], channel: Channel) -> None:
                 channel.send(
                     "prompt", id=each.id, candidates=candidates, evidence=each.evidence, too_long=each.too_long
                 )
-            size = min(size * 4, last)
 
 
 def answers(generator: Generator, questions: Sequence[str]) -> list[dict[str, Any] | None]:

@@ -20,7 +20,7 @@ def generated(tmp_path, models, k, texts=("a", "b", "c", "d"), **options):
     models = {
         name: plain | {"name": name} | (x if isinstance(x, dict) else {"location": x}) for name, x in models.items()
     }
-    spec = {"models": models, "k": k, "prompts": prompts, "options": {"max_new_tokens": 8, **options}}
+    spec = {"models": models, "k": k, "items": prompts, "options": {"max_new_tokens": 8, **options}}
     generate(spec, Channel(events.append))
     return [event for event in events if event["event"] == "prompt"]
 

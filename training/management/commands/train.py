@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from labeling import projects
-from rankloop import commands
+from rankloop import commands, storage
 from rankloop.jobs import foreground
 from rankloop.templatetags.display import duration
 from retrieval import corpora
@@ -64,7 +64,7 @@ class Command(commands.Command):
             run = Run.objects.get(pk=run.pk)
         for warning in run.warnings():
             self.say(f"Warning: {warning}")
-        return run.as_json() | {"path": str(run.checkpoint.path)}
+        return run.as_json() | {"path": str(storage.fetch(run.checkpoint.path))}
 
     def describe(self, result: Any) -> str:
         if "learns_from" in result:
