@@ -6,6 +6,8 @@ import sys
 
 from django.core.management import execute_from_command_line, get_commands, load_command_class
 
+from rankloop.errors import Refused
+
 APPS = ("rankloop", "retrieval", "labeling", "training")
 
 
@@ -23,8 +25,11 @@ def main() -> None:
     # Imports and exports make millions of small objects; at the default of 700, collecting takes a tenth of their time.
     gc.set_threshold(20_000)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
-        print(_overview())
-    else:
-        execute_from_command_line(["rankloop", *sys.argv[1:]])
-        gc.freeze()  # spares the exit a last collection
+    try:
+        if sys.argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+            print(_overview())
+        else:
+            execute_from_command_line(["rankloop", *sys.argv[1:]])
+            gc.freeze()  # spares the exit a last collection
+    except Refused as error:  # by the settings
+        sys.exit(str(error))

@@ -1,6 +1,7 @@
 """What all commands share: a migrated home, `--json`, and one sentence on failure."""
 
 import json
+import logging
 import os
 import sys
 from argparse import ArgumentParser, RawDescriptionHelpFormatter
@@ -8,15 +9,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.conf import settings
-from django.core.management import BaseCommand, call_command
+from django.core.management import BaseCommand
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import OperationalError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db import OperationalError
 
 from rankloop.errors import Refused
-from rankloop.home import setting_up
+from rankloop.migrating import migrate
 from rankloop.ml.options import Options
+from rankloop.redaction import redact
 
+logger = logging.getLogger(__name__)
 DJANGO_OPTIONS = (
     "--version",
     "--verbosity",
@@ -26,13 +28,6 @@ DJANGO_OPTIONS = (
     "--no-color",
     "--force-color",
 )
-
-
-def migrate() -> None:
-    with setting_up(settings.HOME):
-        executor = MigrationExecutor(connection)
-        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-            call_command("migrate", verbosity=0, skip_checks=True)
 
 
 def key_values(given: list[str], flag: str) -> dict[str, str]:
@@ -86,7 +81,10 @@ class Command(BaseCommand):
         self.stdout.write(json.dumps(result, cls=DjangoJSONEncoder) if self.json else self.describe(result))
 
     def say(self, message: str) -> None:
-        print(message, file=sys.stderr, flush=True)
+        if settings.JSON_LOGS and not sys.stderr.isatty():
+            logger.info(message)
+        else:
+            print(message, file=sys.stderr, flush=True)
 
     def handle(self, **options: Any) -> None:
         self.json = options["json"]
@@ -98,7 +96,7 @@ class Command(BaseCommand):
         except Refused as error:
             sys.exit(str(error))
         except OperationalError as error:
-            sys.exit(f"The database cannot be used: {str(error).splitlines()[0]}")
+            sys.exit(f"The database cannot be used: {redact(str(error).splitlines()[0])}")
         except BrokenPipeError:  # as after `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)

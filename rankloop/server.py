@@ -12,6 +12,7 @@ from waitress.server import create_server
 
 from rankloop.accounts.services import DEFAULT_PORT, remember_address
 from rankloop.errors import Refused
+from rankloop.operations import shared_key
 from rankloop.text.decoding import MAX_FILE_BYTES
 
 THREADS = 8
@@ -26,7 +27,9 @@ def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) 
     """Serve until SIGINT or SIGTERM. `listening` is called once the port is ours."""
     warnings.filterwarnings("ignore", "No directory at")  # whitenoise looks for collected files; the finders serve
     # Behind a proxy that ends TLS, the last X-Forwarded-For is the client, by which failed sign-ins are counted.
-    proxied: Any = {"url_scheme": "https", "trusted_proxy": "*", "trusted_proxy_headers": "x-forwarded-for"}
+    # A request came by https unless X-Forwarded-Proto says otherwise.
+    headers = {"x-forwarded-for", "x-forwarded-proto"}
+    proxied: Any = {"url_scheme": "https", "trusted_proxy": "*", "trusted_proxy_headers": headers}
     try:
         server = create_server(
             get_wsgi_application(),
@@ -38,11 +41,12 @@ def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) 
             max_request_body_size=MAX_FILE_BYTES + 2**20,
             recv_bytes=2**18,
             ident="rankloop",
-            **(proxied if settings.SESSION_COOKIE_SECURE else {}),
+            **(proxied if settings.TEAM else {}),
         )
     except (OSError, ValueError) as error:
         raise Refused(f"Cannot listen on {host}:{port} ({error}); choose another with --port.") from None
     remember_address(f"http://127.0.0.1:{getattr(server, 'effective_port', port)}")
+    shared_key.claim()
     listening()
     if worker:
         threading.Thread(target=server.run, daemon=True).start()

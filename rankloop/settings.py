@@ -1,28 +1,37 @@
 """Django's settings. What an operator may change comes from the environment; docs/deployment.md lists it."""
 
+import os
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import environ
 
-from rankloop.home import secret_key
+from rankloop import environment
 
 env = environ.Env()
+os.environ.update(environment.NO_TELEMETRY)
 
 HOME = Path(env.str("RANKLOOP_HOME", "") or "~/.rankloop").expanduser().resolve()
 HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
-PUBLIC_URL: str = env.str("RANKLOOP_URL", "").rstrip("/")
+PUBLIC_URL = environment.public_url()
+TEAM = PUBLIC_URL.startswith("https://")  # behind a proxy that ends TLS
 REDIS_URL: str = env.str("REDIS_URL", "")
 STORAGE_URL: str = env.str("RANKLOOP_STORAGE_URL", "")
 PRIVATE_WEBHOOKS: bool = env.bool("RANKLOOP_PRIVATE_WEBHOOKS", False)
+METRICS_TOKEN = environment.secret("RANKLOOP_METRICS_TOKEN", 20)
+JSON_LOGS = environment.json_logs()
 
 DEBUG = False
-SECRET_KEY = env.str("RANKLOOP_SECRET_KEY", "") or secret_key(HOME)
+SECRET_KEY = environment.secret_key(HOME, TEAM)
 _public = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", *filter(None, [_public.hostname])]
 CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = TEAM
+SECURE_SSL_HOST = _public.netloc
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 * TEAM
+# HSTS for subdomains, and in browsers' own lists, binds hosts that are not ours. That is for the domain's owner to ask.
+SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 # Cookies ignore the port, so the default names would clash with any other Django site on localhost.
 SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "rankloop_session", "rankloop_csrf"
 SESSION_COOKIE_AGE = 30 * 24 * 3600
@@ -55,9 +64,13 @@ INSTALLED_APPS = [
     "training",
 ]
 MIDDLEWARE = [
+    "rankloop.operations.probes.answer_first",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    "rankloop.operations.traffic.observe",
     "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "rankloop.operations.outages.AskToRetry",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -104,6 +117,8 @@ if _database.get("ENGINE") == "django.db.backends.sqlite3":
         "timeout": 30,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
+else:
+    _database["OPTIONS"] = {"connect_timeout": 10} | _database.get("OPTIONS", {})
 DATABASES = {"default": _database | {"CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 # Failed sign-ins are counted here, so that all web processes share the count and none needs Redis to serve.
@@ -127,6 +142,15 @@ ACCOUNT_ADAPTER = "rankloop.accounts.adapter.Adapter"
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_RATE_LIMITS = {"reset_password": "20/h/ip,3/h/key", "manage_email": "10/h/user"}
+
+OIDC = environment.oidc()
+OIDC_SIGN_UP = "labeling.sign_up:by_invitation"
+SOCIALACCOUNT_ADAPTER = "rankloop.accounts.oidc.Adapter"
+MAIL = environment.mail()
+globals().update(MAIL)
+DEFAULT_FROM_EMAIL = environment.text("RANKLOOP_EMAIL_FROM") or f"Rankloop <rankloop@{_public.hostname or 'localhost'}>"
+EMAIL_TIMEOUT = 15
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["rankloop.accounts.authentication.TokenAuthentication"],
@@ -179,12 +203,17 @@ JOB_MAX_CRASHES = 5
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "chosen": {"()": "rankloop.operations.json_logs.Formatter"}
+        if JSON_LOGS
+        else {"class": "rankloop.redaction.Formatter", "format": "%(asctime)s %(levelname)s %(message)s"}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "chosen"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
+        "rankloop": {"level": "INFO" if JSON_LOGS else "WARNING"},
         "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {"level": "ERROR"},  # a 404's path can hold a sign-in link
+        "django.request": {"level": "ERROR"},
         "waitress.queue": {"level": "ERROR"},
     },
 }

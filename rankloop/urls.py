@@ -8,6 +8,7 @@ api_routes: list[URLPattern | URLResolver] = [
     path("", include("training.api")),
     path("", include("training.loop_api")),
     path("", include("rankloop.accounts.api")),
+    path("", include("rankloop.operations.api")),
     path("schema/", SpectacularJSONAPIView.as_view(), name="api_schema"),
     path("docs/", schema.docs, name="api_docs"),
     path("<path:rest>", api.not_found),
@@ -18,4 +19,7 @@ urlpatterns = [
     path("", include("labeling.urls")),
     path("", include("training.urls")),
     path("", include("rankloop.accounts.urls")),
+    path("", include("rankloop.operations.urls")),
 ]
+handler400 = "rankloop.operations.outages.bad_request"
+handler500 = "rankloop.operations.outages.server_error"

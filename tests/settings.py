@@ -8,8 +8,11 @@ import os
 import shutil
 import tempfile
 
+_SERVICES = ("RANKLOOP_EMAIL", "RANKLOOP_OIDC", "RANKLOOP_LOG", "RANKLOOP_METRICS", "RANKLOOP_SECRET")
 _home = tempfile.mkdtemp(prefix="rankloop-test-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
+for _name in [name for name in os.environ if name.startswith(_SERVICES)]:
+    del os.environ[_name]
 os.environ.update(
     RANKLOOP_HOME=_home,
     RANKLOOP_URL="",

@@ -26,7 +26,9 @@ export async function call(path, body = {}) {
     showTrouble(signedOut ? "signed-out" : "offline");
     throw error;
   }
-  showTrouble(response.ok || answer.detail ? null : "offline");
-  if (!response.ok) throw answer.detail ? new Refusal(answer.detail) : new Error(response.statusText);
+  // A 5xx or 429 has a `detail` too, but it says "not now": the work must stay in the outbox.
+  const refused = !response.ok && answer.detail && response.status < 500 && response.status !== 429;
+  showTrouble(response.ok || refused ? null : "offline");
+  if (!response.ok) throw refused ? new Refusal(answer.detail) : new Error(response.statusText);
   return answer;
 }
