@@ -20,8 +20,10 @@ def test_a_ranking_that_gets_a_503_stays_in_the_outbox_and_is_sent_again(cast, p
         raise OSError(errno.ENOSPC, "No space left on device")
 
     load(project, tasks(2, 2))
-    page = visit(cast.one, "rank/")
+    page = visit(cast.one, "history/")
     page.clock.install()
+    page.goto("rank/")
+    expect(page.locator("#task")).to_be_visible()
     monkeypatch.setattr(submitting, "submit_ranking", full)
     with page.expect_response(lambda response: response.status == 503):
         for key in ("1", "1", "Enter"):
