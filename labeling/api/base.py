@@ -4,7 +4,7 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 from drf_spectacular.utils import OpenApiParameter, extend_schema
-from rest_framework import generics, serializers
+from rest_framework import exceptions, generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -28,7 +28,9 @@ class ProjectView(generics.GenericAPIView):
 
     def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        needed = self.roles.get(str(request.method), min(self.roles.values()))
+        # HEAD runs the code of GET, and its length tells what a search has found.
+        if not (needed := self.roles.get("GET" if request.method == "HEAD" else str(request.method))):
+            raise exceptions.MethodNotAllowed(str(request.method))
         kwargs.pop("pk", None)
         self.project, self.role = project_for(request.user, needed, **kwargs)
         self.username = request.user.get_username()

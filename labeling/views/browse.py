@@ -51,8 +51,11 @@ def prompt(request: ProjectRequest, prompt: int) -> HttpResponse:
 def release(request: ProjectRequest, prompt: int | None = None) -> HttpResponse:
     """One prompt, or all that are held back and match the filter in the address."""
     project, form = request.project, PromptFilter(request.GET)
-    matching = browsing.matching_prompts(project, form.given()).exclude(held_back="")
-    ids = [prompt] if prompt else list(matching.values_list("id", flat=True)) if form.is_valid() else []
+    if prompt is None:
+        matching = browsing.matching_prompts(project, form.given()).exclude(held_back="")
+        ids = list(matching.values_list("id", flat=True)) if form.is_valid() else []
+    else:
+        ids = [get_object_or_404(project.prompts, pk=prompt).pk]
     count = screening.release(project, ids)
     figures.expire(project)
     messages.success(request, f"Released {count:,} prompt{'s' * (count != 1)} for labeling.")

@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
@@ -122,5 +122,5 @@ def webhook_list(request: ProjectRequest) -> HttpResponse:
 @require_POST
 @requires(Role.ADMIN)
 def delete_webhook(request: ProjectRequest, pk: int) -> HttpResponse:
-    request.project.webhooks.filter(pk=pk).delete()
+    get_object_or_404(request.project.webhooks, pk=pk).delete()
     return done(request, "The webhook is deleted.", "webhooks", request.project.slug)
