@@ -8,6 +8,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from labeling.models import Invitation, Labeler, Membership, Project
+from labeling.work import leases
 from rankloop.accounts import services as accounts
 from rankloop.accounts.models import Role, User, digest
 from rankloop.errors import Refused
@@ -15,8 +16,19 @@ from rankloop.errors import Refused
 INVITATION_LIFETIME = timedelta(days=14)
 
 
-def set_role(project: Project, user: User, role: int) -> None:
-    project.memberships.update_or_create(user=user, defaults={"role": role})
+@transaction.atomic
+def set_role(project: Project, user: User, role: int | None) -> int:
+    """None removes the member. Returns how many invitations are withdrawn."""
+    membership, withdrawn = project.memberships.filter(user=user), 0
+    if membership.filter(role__gt=role or 0).exists():
+        # Whoever has seen a link can use it, also under a new name, and nobody knows who has seen which.
+        withdrawn, _ = open_invitations().filter(project=project, role__gt=role or 0).delete()
+    if role:
+        project.memberships.update_or_create(user=user, defaults={"role": role})
+    else:
+        membership.delete()
+        leases.end_all(project, user.username)
+    return withdrawn
 
 
 @transaction.atomic
@@ -31,14 +43,14 @@ def add_user(name: str, role: Role, project: Project | None) -> User:
     return user
 
 
-def change_member(membership: Membership, role: int | None, by: object) -> None:
-    """Give a member another role, or with None remove them."""
-    if membership.user == by:
+def change_member(membership: Membership, role: int | None, by: object) -> int:
+    """An admin's `set_role`."""
+    if (user := membership.user) == by:
         raise Refused("Only another admin can change your own role, so that a project keeps one.")
-    if role:
-        set_role(membership.project, membership.user, role)
-    else:
-        membership.delete()
+    if user.role and user.role > (role or 0):
+        held = Role(user.role).label.lower()
+        raise Refused(f"{user.username} has the {held} role in every project, which no one project can take away.")
+    return set_role(membership.project, user, role)
 
 
 def invite(project: Project, role: int, places: int) -> str:

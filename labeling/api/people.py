@@ -40,7 +40,7 @@ class Members(ProjectView, generics.ListAPIView):
 
 
 class Member(ProjectView):
-    """Change a member's role, or remove them; their labels stay."""
+    """Change a member's role, or remove them. Their labels stay; invitations that would undo it are withdrawn."""
 
     roles = {"PUT": Role.ADMIN, "DELETE": Role.ADMIN}
     serializer_class = MemberSerializer

@@ -35,9 +35,10 @@ def change_member(request: ProjectRequest, member: int) -> HttpResponse:
     roles = {str(role.value): role for role in Role}
     role = None if "remove" in request.POST else roles.get(request.POST.get("role", ""), Role(membership.role))
     try:
-        people.change_member(membership, role, by=request.user)
+        withdrawn = people.change_member(membership, role, by=request.user)
         outcome = f"has the {role.label.lower()} role" if role else "is no longer a member; their labels stay"
-        messages.success(request, f"{membership.user.username} {outcome}.")
+        links = " The invitations with which they could come back are withdrawn." * bool(withdrawn)
+        messages.success(request, f"{membership.user.username} {outcome}.{links}")
     except Refused as error:
         messages.error(request, str(error))
     return redirect("people", request.project.slug)
@@ -46,7 +47,7 @@ def change_member(request: ProjectRequest, member: int) -> HttpResponse:
 @require_POST
 @requires(Role.ADMIN)
 def revoke_invitation(request: ProjectRequest, invitation: int) -> HttpResponse:
-    request.project.invitations.filter(pk=invitation).delete()
+    get_object_or_404(request.project.invitations, pk=invitation).delete()
     return done(request, "The invitation is withdrawn.", "people", request.project.slug)
 
 

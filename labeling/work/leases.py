@@ -58,6 +58,13 @@ def expire() -> None:
                 count(task, -number)
 
 
+def end_all(project: Project, name: str) -> None:
+    """Give back the tasks of someone who has left the project."""
+    theirs = Assignment.objects.filter(labeler__project=project, labeler__name=name)
+    theirs.filter(state=State.LEASED).update(expires_at=timezone.now() - timedelta(seconds=1))
+    expire()
+
+
 def hold(assignment: Assignment, project: Project) -> bool:
     """Renew a lease, or take an expired one up again if its task is still free."""
     row = Assignment.objects.filter(pk=assignment.pk)
