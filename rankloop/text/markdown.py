@@ -9,6 +9,7 @@ import nh3
 from latex2mathml.converter import convert
 from markdown_it import MarkdownIt
 from markdown_it.common.utils import escapeHtml
+from markdown_it.rules_block import StateBlock
 from markdown_it.rules_core import StateCore
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
@@ -24,6 +25,8 @@ from rankloop.evidence import CITATION
 
 MAX_CHARACTERS = 100_000  # longer text is shown as it is
 MAX_FORMULA = 2_000
+# So is text past these. A table's short rows are filled up with cells, and each open `$$` searches all later lines.
+MAX_TOKENS, MAX_SEARCHED_LINES = 100_000, 2_000_000
 RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 DISPLAY_MATHS = re.compile(rf"\\\[(.{{1,{MAX_FORMULA}}}?)\\\]|\$\$([^$]{{1,{MAX_FORMULA}}})\$\$", re.DOTALL)
 LETTER = re.compile(r"[^\W\d_]")
@@ -101,6 +104,16 @@ def _text(_renderer: Any, tokens: Sequence[Token], index: int, _options: Any, en
     return text if env["sources"] is None else CITATION.sub(lambda found: re.sub("[0-9]+", number, found[0]), text)
 
 
+class _TooMuch(Exception):
+    pass
+
+
+def _within_limit(state: StateBlock, *_: object) -> bool:
+    if len(state.tokens) > MAX_TOKENS:
+        raise _TooMuch
+    return False
+
+
 def _paragraphs(state: StateCore) -> None:
     """A tight list's items get paragraphs too, since those keep their line breaks."""
     for token in state.tokens:
@@ -127,6 +140,7 @@ _parser = MarkdownIt("js-default", {"highlight": _highlight, "maxNesting": 20}).
 _parser.use(texmath_plugin, delimiters="brackets")
 _parser.use(dollarmath_plugin, allow_space=False, allow_digits=False)  # "$5 or $6" is money
 _parser.inline.ruler.after("text", "display_maths", _display_maths)
+_parser.block.ruler.before("table", "limit", _within_limit)
 _parser.core.ruler.push("paragraphs", _paragraphs)
 _parser.core.ruler.push("directions", _directions)
 _parser.add_render_rule("text", _text)
@@ -135,8 +149,11 @@ for _kind in ("math_inline", "math_inline_double", "math_single", "math_block", 
 
 
 def render(text: str, sources: Sequence[int] | None = None) -> str:
-    if len(text) > MAX_CHARACTERS:
+    try:
+        if len(text) > MAX_CHARACTERS or text.count("$$") * text.count("\n") > MAX_SEARCHED_LINES:
+            raise _TooMuch
+        html = _parser.render(text, {"sources": sources})
+    except _TooMuch:
         return f'<p dir="auto">{escape(text)}</p>'
-    html = _parser.render(text, {"sources": sources})
     html = html.replace("<table", '<div class="wide"><table').replace("</table>", "</table></div>")
     return _cleaner.clean(html)  # last, since it is what makes the rest safe
