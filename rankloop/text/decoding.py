@@ -4,6 +4,9 @@ import codecs
 import gzip
 import io
 import json
+import lzma
+import struct
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +20,17 @@ MAX_UNPACKED_BYTES = 16 * 2**30
 MAX_GZIP_RATIO = 400
 MAX_ROW_CHARACTERS = 10_000_000
 ROW_TOO_LONG = f"A row is longer than the limit of {MAX_ROW_CHARACTERS:,} characters."
+# What zipfile lets through from a damaged or encrypted file. It has no common base for them.
+ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    struct.error,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    OverflowError,
+)
 
 
 @dataclass(slots=True)

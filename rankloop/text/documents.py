@@ -39,12 +39,15 @@ def is_hidden(name: str) -> bool:
 def archive(path: Path, limit: int) -> Iterator[zipfile.ZipFile]:
     try:
         opened = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError):
+    except decoding.ZIP_ERRORS:
         raise Refused("The file is damaged, encrypted, or not of the kind that its name says.") from None
     with opened:
         size = sum(member.file_size for member in opened.infolist())
         if size > limit or size > max(2**24, decoding.MAX_GZIP_RATIO * path.stat().st_size):
             raise Refused(f"The file unpacks to {size / 2**20:,.0f} MiB, which is past the limit.")
+        # zipfile unpacks a block of bzip2 whole, whatever size the member claims, and 1 KiB can hold 1 GiB.
+        if any(member.compress_type == zipfile.ZIP_BZIP2 for member in opened.infolist()):
+            raise Refused("The file is packed with bzip2, which is not read; pack it in the usual way, Deflate.")
         yield opened
 
 

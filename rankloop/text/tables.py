@@ -3,16 +3,17 @@
 import csv
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date, time
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, groupby, islice
 from pathlib import Path
 from statistics import median_low
 from typing import IO, Any
 
 from rankloop.errors import Refused
-from rankloop.text import decoding
-from rankloop.text.clean import clean, clean_text
+from rankloop.text import binary, decoding
+from rankloop.text.clean import clean_text
 from rankloop.text.decoding import Row
 
 Known = Callable[[str], bool]  # whether a column of this name can hold a row's main text
@@ -54,7 +55,7 @@ def _named(cells: Iterable[Row], known: Known) -> Iterator[Row]:
     if not header:
         return
     names = [str(cell).strip() or f"column {number}" for number, cell in enumerate(header.data, 1)]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise Refused(f"Two columns are named {repeated[0][:40]!r}.")
     for row in chain(head, rows):
         if row.line < header.line:
@@ -107,52 +108,18 @@ def delimited(text: IO[str], delimiter: str, header: Row | None, known: Known) -
     return _named(_split(decoding.lines(text), delimiter, spaced), known)
 
 
-def _plain(value: Any) -> Any:
-    """What JSON can hold."""
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    if isinstance(value, date | time):
-        return value.isoformat()
-    return value if isinstance(value, str | int | float | None) else str(value)
-
-
 def spreadsheet(path: Path, known: Known) -> Iterator[Row]:
     """Every sheet in turn."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
-                    raise Refused(f"The workbook unpacks to more than {MAX_SHEET_BYTES // 2**30} GiB; save it as CSV.")
-        with CalamineWorkbook.from_path(path) as book:
-            for name in book.sheet_names:
-                sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-                cells = enumerate(sheet.iter_rows() if sheet.start else [], 1)
-                for row in _named((Row(line, clean(_plain(values))) for line, values in cells), known):
-                    row.sheet = name if len(book.sheet_names) > 1 else ""
-                    yield row
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise Refused(f"This is not a spreadsheet that can be read ({error}).") from None
+    with suppress(*decoding.ZIP_ERRORS), zipfile.ZipFile(path) as archive:  # its reader says what else is wrong
+        if sum(member.file_size for member in archive.infolist()) > MAX_SHEET_BYTES:
+            raise Refused(f"The workbook unpacks to more than {MAX_SHEET_BYTES // 2**30} GiB; save it as CSV.")
+    for sheet, items in groupby(binary.read("spreadsheet", path), lambda item: item.sheet):
+        for row in _named((Row(item.line, item.data) for item in items), known):
+            row.sheet = sheet
+            yield row
 
 
 def parquet(path: Path, advance: Callable[[float], object]) -> Iterator[Row]:
-    from pyarrow import ArrowException
-    from pyarrow.parquet import ParquetFile
-
-    try:
-        with ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            line = size = 0
-            for batch in file.iter_batches(batch_size=100, use_threads=False):
-                decoding.check_unpacked(size := size + batch.nbytes)
-                if batch.nbytes > 100 * decoding.MAX_ROW_CHARACTERS:
-                    raise Refused(decoding.ROW_TOO_LONG)
-                for row in batch.to_pylist():
-                    yield Row(line := line + 1, clean(_plain(row)))
-                advance(line / file.metadata.num_rows)
-    except (ArrowException, OSError, OverflowError, UnicodeError) as error:
-        raise Refused(f"This is not a Parquet file that can be read ({error}).") from None
+    for item in binary.read("Parquet file", path):
+        yield Row(item.line, item.data)
+        advance(item.share)

@@ -1,10 +1,11 @@
 """The documents in a build's files. What cannot be read is named, and stops nothing else."""
 
 import shutil
+import stat
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -41,7 +42,7 @@ def _columns(names: tuple[str, ...]) -> list[str | None]:
 
 
 def _from_row(data: Any, default_id: str) -> Iterator[Document]:
-    if squad.is_article(data):
+    if squad.is_article(data) and data["paragraphs"]:
         yield from (Document(each.id, each.title, each.text, []) for each in squad.paragraphs(data))
         return
     if not isinstance(data, dict):
@@ -52,6 +53,17 @@ def _from_row(data: Any, default_id: str) -> Iterator[Document]:
     if not columns[2] or not (text := text if text.strip() else title).strip():
         raise Refused("The row has no `text`.")
     yield Document(key.strip() or default_id, title, text, [])
+
+
+def _unpack(archive: zipfile.ZipFile, member: zipfile.ZipInfo, copy: Path) -> str:
+    """Returns what is wrong with the member, if anything."""
+    if stat.S_ISLNK(member.external_attr >> 16):
+        return "In its archive, the file is a link to another, which is not followed."
+    if member.filename and 0 <= member.header_offset < 2**40:
+        with suppress(*decoding.ZIP_ERRORS), archive.open(member) as packed, copy.open("wb") as file:
+            shutil.copyfileobj(packed, file)
+            return ""
+    return "In its archive, the file is encrypted or damaged."
 
 
 class Files:
@@ -122,15 +134,13 @@ class Files:
     def _archive(self, path: Path) -> Iterator[Document]:
         """Its members' names are only ever ids: each is unpacked to the same temporary file."""
         with documents.archive(path, decoding.MAX_UNPACKED_BYTES) as archive, tempfile.TemporaryDirectory() as folder:
-            for member in archive.infolist():
-                name = clean_text(member.filename).replace("\\", "/").removeprefix("./")
-                if member.is_dir() or documents.is_hidden(name):
-                    continue
+            named = ((clean_text(each.filename).replace("\\", "/"), each) for each in archive.infolist())
+            files = [(x.removeprefix("./"), each) for x, each in named if x[-1:] != "/" and not documents.is_hidden(x)]
+            if not files:
+                raise Refused("The archive has no files.")
+            for name, member in files:
                 self.channel.check()
-                try:
-                    with archive.open(member) as packed, (copy := Path(folder, "member")).open("wb") as file:
-                        shutil.copyfileobj(packed, file)
-                except (RuntimeError, zipfile.BadZipFile, zlib.error, EOFError):
-                    self.problem(name, "In its archive, the file is encrypted or damaged.")
+                if problem := _unpack(archive, member, copy := Path(folder, "member")):
+                    self.problem(name, problem)
                 else:
                     yield from self._file(name, copy, unpack=False)

@@ -3,7 +3,7 @@ import io
 from datetime import date
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 from xlsxwriter import Workbook
@@ -104,8 +104,10 @@ def test_every_sheet_is_read_with_its_own_line_numbers(read, monkeypatch):
         read(file.getvalue())
 
 
+@pytest.mark.once
 @pytest.mark.parametrize("file_type", ["csv", "xlsx", "parquet"])
-@given(st.lists(st.text("=+-@' \t\n,;\"a1_x0é", min_size=1, max_size=6), min_size=1, max_size=4))
+@settings(max_examples=4)  # few and long, since two of the kinds are read by a new process
+@given(st.lists(st.text("=+-@' \t\n,;\"a1_x0é", min_size=1, max_size=6), min_size=60, max_size=100))
 def test_any_text_comes_back_from_a_file_as_it_was(read, file_type, texts):
     rows = [{"prompt": text, "id": "x"} for text in texts]
     assert [row.data for row in read(written(file_type, rows))] == rows
