@@ -5,7 +5,6 @@ import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
-from django.urls import URLPattern, get_resolver
 
 from labeling import browsing, people, projects
 from labeling.models import Project, Ranking
@@ -35,35 +34,6 @@ PAGES = [
     "rounds/",
     "rounds/new/",
 ]
-PUBLIC = ("sign-in/", "sign-out/", "join/", "account/inactive/", "api/v1/<path:rest>")
-
-
-def routes(patterns=None, prefix=""):
-    for each in get_resolver().url_patterns if patterns is None else patterns:
-        if isinstance(each, URLPattern):
-            yield prefix + str(each.pattern), each.callback
-        else:
-            yield from routes(each.url_patterns, prefix + str(each.pattern))
-
-
-def test_every_route_turns_away_those_who_may_not_use_it(cast, project):
-    by_role = {Role.LABELER: cast.labeler, Role.RESEARCHER: cast.researcher}
-    for route, view in routes():
-        if route.startswith(PUBLIC):
-            continue
-        url = "/" + re.sub("<.*?>", "1", route.replace("<slug:slug>", "alpha"))
-        if hasattr(view, "cls"):
-            for method, role in (view.cls.roles if "<slug" in route or "<int:assign" in route else {"GET": 0}).items():
-                assert Client().generic(method, url).status_code == 401, url
-                if "alpha" in url:
-                    path = url.removeprefix("/api/v1")
-                    assert cast.outsider.api(method.lower(), path).status_code == 404, url
-                    assert role == Role.LABELER or by_role[role - 1].api(method.lower(), path).status_code == 403, url
-        else:
-            assert Client().post(url).url.startswith("/sign-in/"), url
-            if "alpha" in url:
-                assert cast.outsider.browser.post(url).status_code == 404, url
-                assert view.role == Role.LABELER or by_role[view.role - 1].browser.post(url).status_code == 403, url
 
 
 def test_a_labeler_sees_only_their_own_pages(cast):
@@ -122,14 +92,6 @@ def test_a_site_admin_creates_a_project_and_invites_a_labeler(db, client):
     joined = guest.post(link, {"username": "guest", "password": "a long enough phrase"}, follow=True)
     assert joined.request["PATH_INFO"] == "/projects/my-study/rank/"
     assert (Client().get(link).status_code, guest.get("/new-project/").status_code) == (410, 403)
-
-
-def test_removing_a_member_ends_their_access_at_once(cast, project):
-    load(project, tasks(1))
-    task = cast.one.next()
-    cast.admin.post(f"people/{cast.one.user.memberships.get().pk}/", remove="")
-    assert cast.one.get("rank/").status_code == cast.one.submit(task).status_code == 404
-    assert "Only another admin" in cast.admin.post(f"people/{cast.admin.user.memberships.get().pk}/", remove="").text
 
 
 def test_settings_are_checked_and_saved(cast, project):

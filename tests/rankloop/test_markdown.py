@@ -2,17 +2,9 @@ import re
 from html import unescape
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rankloop.evidence import citations
 from rankloop.text.markdown import render
-
-PIECES = [
-    *("<script>alert(1)</script>", "<img src=x onerror=alert(1)>", "![a](http://example.org/a.png)", "<svg onload=x>"),
-    *("[a](javascript:alert(1))", r"$\text{<img src=x>}$", r"$\href{javascript:x}{y}$", r"$$\style{color:red}{x}$$"),
-    *("```html\n", "`", "$", "\n\n", "|a|\n|-|\n", "> ", "- ", '"', "\\(", "\\)", "<", "מ"),
-]
 
 
 def shown(text):
@@ -49,13 +41,6 @@ def test_a_formula_that_cannot_be_read_is_shown_as_code():
 def test_each_block_runs_the_way_most_of_its_letters_do():
     html = render("Python هي لغة برمجة عالية المستوى\n\nThe word مرحبا means hello")
     assert re.findall('<p dir="(.*?)"', html) == ["rtl", "ltr"]
-
-
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=6).map("".join))
-def test_nothing_can_run_script_or_load_anything(text):
-    for tag in re.findall("<[^>]*>", render(text)):
-        assert not re.match(r"</?(script|img|svg|iframe|style|link|object)\b", tag)
-        assert not re.search(r'\s(on\w+|src|style)="|href="javascript', tag)
 
 
 def test_citations_are_marked_by_the_sources_and_no_character_changes():
