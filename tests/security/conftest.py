@@ -2,8 +2,17 @@ import pytest
 from django.db import transaction
 from django.test import override_settings
 
+from rankloop.jobs import attempt
 from tests.security.world import build
 from tests.servers import local_server
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _no_heartbeat():
+    """Jobs run inside the tests' transactions here, which the heartbeat's own connection cannot see into."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(attempt, "HEARTBEAT_SECONDS", 3600)
+        yield
 
 
 @pytest.fixture(scope="module")

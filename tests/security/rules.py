@@ -7,7 +7,7 @@
     owner       only the user whose assignment or token it is
     labeler, researcher, admin      that role in the project, or a higher one
     site_admin  an admin of every project
-    nobody      there is nothing here
+    nobody      no user, whatever their role
 """
 
 PAGES = """
@@ -22,6 +22,9 @@ PAGES = """
     /account/inactive/                              GET anyone
     /account/password/                              GET user        POST user
     /account/tokens/{token}/revoke/                 POST owner
+    /healthz                                        GET anyone
+    /readyz                                         GET anyone
+    /workers/                                       GET site_admin
     /api/v1/docs/                                   GET user
 
     P/                                              GET labeler
@@ -107,6 +110,7 @@ PAGES = """
 API = """
     /schema/                                        GET user
     /{nothing}                                      GET nobody
+    /workers/                                       GET site_admin
     /tokens/                                        GET user        POST user
     /tokens/{token}/                                DELETE owner
     /projects/                                      GET user        POST site_admin
@@ -194,5 +198,5 @@ def _read(table, prefix=""):
     }
 
 
-BY_SESSION, BY_TOKEN = _read(PAGES), _read(API, "/api/v1")
+BY_SESSION, BY_TOKEN = _read(PAGES), _read(API, "/api/v1") | _read("/metrics GET site_admin")
 RULES = BY_SESSION | BY_TOKEN

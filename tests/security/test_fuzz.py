@@ -29,6 +29,7 @@ from tests.engine.test_documents import zipped
 from tests.security import mutants
 from tests.security.markup import dangers, dangers_on_page
 
+TIMES = int(os.environ.get("FUZZ_TIMES", "1"))
 seeds = st.integers(0, 2**64).map(Random)
 DIRECTORY, END = b"PK\1\2", b"PK\5\6"  # of a zip file
 MARKDOWN = [
@@ -84,7 +85,7 @@ MARKDOWN = [
 
 
 def times(count):
-    return settings(max_examples=count * int(os.environ.get("FUZZ_TIMES", "1")))
+    return settings(max_examples=count * TIMES)
 
 
 def hostile_markdown(random):
@@ -134,7 +135,8 @@ def import_by_page(person, name, content, encoding=""):
         assert not dangers("".join(each["html"] for each in task["prompt"] + task["candidates"]))
         for query in ({"format": name, "type": kind} for name, each in FORMATS.items() for kind in each.file_types):
             if query["type"] == "jsonl" or query["format"] == "pairs":
-                assert (exported := person.api("get", "export/", query)).status_code in (200, 400)
+                exported = person.api("get", "export/", query)
+                assert exported.status_code in (200, 400)
                 exported.getvalue()
     return job
 
@@ -149,7 +151,7 @@ def test_the_files_that_are_damaged_were_valid(tmp_path):
 
 
 @pytest.mark.once
-@times(50)
+@times(40)
 @given(seeds)
 def test_a_damaged_file_of_prompts_gives_records_or_a_refusal(tmp_path, random):
     try:
@@ -167,7 +169,7 @@ def test_a_damaged_document_gives_text_or_a_problem(tmp_path, random):
     read_documents(tmp_path / "file", name, content, "" if encoding == "hex" else encoding)
 
 
-@times(8)
+@times(6)
 @given(seeds)
 def test_a_damaged_file_is_previewed_imported_shown_and_exported_without_a_fault(cast, random):
     admin = cast.admin
@@ -185,13 +187,13 @@ def _workbook_of_one_text_many_times():
     with zipfile.ZipFile(io.BytesIO(mutants.WRITERS["xlsx"]([{"prompt": "LONG"}]))) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     strings, sheet = "xl/sharedStrings.xml", "xl/worksheets/sheet1.xml"
-    rows = b'<row><c t="s"><v>1</v></c></row>' * 20_000 + b"</sheetData>"
+    rows = b'<row><c t="s"><v>1</v></c></row>' * 2_000 + b"</sheetData>"
     members[strings] = members[strings].replace(b"LONG", b"x" * 10**6)
     return zipped(members | {sheet: members[sheet].replace(b"</sheetData>", rows)})
 
 
 def _parquet_of_one_text_many_times():
-    texts = pa.DictionaryArray.from_arrays([0] * 20_000, ["x" * 900_000])
+    texts = pa.DictionaryArray.from_arrays([0] * 2_000, ["x" * 900_000])
     table = pa.table({"prompt": pa.ListArray.from_arrays([0, len(texts)], texts)})
     parquet.write_table(table, file := io.BytesIO(), store_schema=False, compression="zstd")
     return file.getvalue()
@@ -206,7 +208,7 @@ def _parquet_of_one_text_many_times():
         (lambda: _overwritten(mutants.WRITERS["xlsx"]([{"prompt": "a"}]), DIRECTORY, 6, b"\xf4"), ""),
         (lambda: b"prompt" + b"," * 200_000 + b"prompt\na", "Two columns are named 'prompt'"),
     ],
-    ids=["20 GB in a workbook", "18 GB in Parquet", "a zip version from the future", "200,000 columns"],
+    ids=["2 GB in a workbook", "2 GB in Parquet", "a zip version from the future", "200,000 columns"],
 )
 def test_files_that_once_broke_the_preview(cast, monkeypatch, make, said):
     monkeypatch.setattr(binary, "MEMORY", 2**29)

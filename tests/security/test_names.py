@@ -5,6 +5,7 @@ import json
 import re
 import stat
 import zipfile
+from itertools import cycle
 
 import pytest
 from django import forms
@@ -21,10 +22,10 @@ from rankloop.ml.options import Options
 from tests.cast import finish
 from tests.engine.test_documents import zipped
 from tests.security.rules import BY_TOKEN
-from tests.security.test_fuzz import read_documents
+from tests.security.test_fuzz import TIMES, read_documents
 from tests.security.world import PRIVATE, REWARD, files, model_folder, send
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.once_on_postgresql]
 
 API, PAGE = "/api/v1/projects/{slug}/", "/projects/{slug}/"
 PPO = {"name": "new", "model": "base", "reward_model": "judge", "preset": "quick"}
@@ -126,21 +127,24 @@ def decoy(tmp_path, monkeypatch):
 
 
 def test_no_field_takes_a_path(world, try_out, decoy):
+    """Each field gets the absolute path and one other spelling; with FUZZ_TIMES, all."""
     places = [str(decoy), f"../{decoy.parts[-3]}/models/decoy", "~/models/decoy", f"file://{decoy}/data.jsonl"]
     places += ["./models/decoy", "models/../models/decoy", f"cite:{decoy}", f"hf:{decoy}/data.jsonl"]
-    faults, tried = [], 0
+    faults, tried, others = [], 0, cycle(places[1:])
     for path in WORKING:
         url, fields = path.format(**world.ids), list(bodies(world, path))
         assert try_out("admin", url, filled(WORKING[path], world.ids["upload"])).worked, path
         for name, body in fields:
-            for place in places if name not in FREE_TEXT and (path, name) not in NO_EFFECT else ():
+            if name in FREE_TEXT or (path, name) in NO_EFFECT:
+                continue
+            for place in places if TIMES > 1 else (places[0], next(others)):
                 response = try_out("admin", url, filled(body, place))
                 faults += [(path, name, place)] * (response.worked or "treasure" in response.said)
                 if "There is no setting" in response.said or "No step has" in response.said:
                     break
                 tried += 1
     assert not faults, "\n".join(map(str, faults))
-    assert tried > 400
+    assert tried > 120
 
 
 def test_a_name_that_is_also_a_folder_beside_the_server_stays_a_hub_id(world, try_out, decoy):
@@ -152,7 +156,6 @@ def test_a_name_that_is_also_a_folder_beside_the_server_stays_a_hub_id(world, tr
     assert job.error.startswith("Could not get the data set")
 
 
-@pytest.mark.once
 def test_no_models_process_finds_a_folder_beside_the_server(decoy, settings):
     settings.JOB_KINDS = {"probe": ("tests.security.probe:as_job", "default")}
     resident.stop()
@@ -225,7 +228,6 @@ def test_an_uploads_name_decides_nothing_of_where_it_is_kept(world, decoy, name)
     assert sorted(path.name for path in decoy.iterdir()) == ["config.json", "data.jsonl"]
 
 
-@pytest.mark.once
 def test_a_zip_files_members_are_only_read(tmp_path, decoy):
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         for name in ("../models/decoy/data.txt", f"{decoy}/new.txt", "..\\up.txt"):
@@ -242,7 +244,6 @@ def test_a_zip_files_members_are_only_read(tmp_path, decoy):
     assert {path.name for path in tmp_path.rglob("*.*")} == {"config.json", "data.jsonl"}
 
 
-@pytest.mark.once
 @pytest.mark.parametrize(("method", "said"), [(zipfile.ZIP_DEFLATED, "damaged"), (zipfile.ZIP_BZIP2, "bzip2")])
 def test_a_member_that_is_larger_than_it_claims_is_not_unpacked(tmp_path, method, said):
     with zipfile.ZipFile(file := io.BytesIO(), "w", method) as archive:

@@ -116,13 +116,17 @@ def files():
 @contextmanager
 def undone():
     """Yields the list of the statements that change a row meanwhile, and then takes them back."""
-    changes = []
+    changes, marks = [], {}
 
     def note(execute, sql, parameters, many, context):
         result = execute(sql, parameters, many, context)
         verb = re.match(r"\s*(INSERT|UPDATE|DELETE|)", sql)[1]
         if verb == "INSERT" or (verb and context["cursor"].rowcount):
             changes.append(sql[:60])
+        elif sql.startswith("SAVEPOINT"):
+            marks[sql.split()[-1]] = len(changes)
+        elif sql.startswith("ROLLBACK TO"):
+            del changes[marks[sql.split()[-1]] :]
         return result
 
     with transaction.atomic():
