@@ -1,14 +1,17 @@
 """Files that are either whole or absent, whenever the process or the machine stops."""
 
 import fcntl
+import glob
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 FULL_BYTES = 2**20
+ABANDONED_SECONDS = 24 * 3600
 
 
 def _sync(path: Path) -> None:
@@ -37,6 +40,10 @@ def publish(source: Path, target: Path) -> None:
 @contextmanager
 def scratch(folder: Path, name: str = "scratch") -> Iterator[Path]:
     """A free path in the folder. Whatever is there when the block ends is deleted."""
+    for left in folder.glob(f".{glob.escape(name)}.*.partial"):  # by a process that was killed
+        with suppress(FileNotFoundError):
+            if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                remove(left)
     path = folder / f".{name}.{secrets.token_hex(4)}.partial"
     try:
         yield path

@@ -1,12 +1,15 @@
 """For the paths on which the ORM costs several times what the database does: imports, exports and labeling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import orjson
+from django.conf import settings
 from django.db import connections, models
 
 from rankloop.chunks import chunks
+from rankloop.files import locked
 
 M = TypeVar("M", bound=models.Model)
 MAX_ID = 2**63 - 1
@@ -49,14 +52,33 @@ def insert(model: type[models.Model], rows: Sequence[dict[str, Any]]) -> list[in
         elif isinstance(field, models.DateTimeField):
             values = list(map(connection.ops.adapt_datetimefield_value, values))
         columns.append(values if given else values * len(rows))
-    names = ", ".join(connection.ops.quote_name(str(field.column)) for field in fields)
-    marks = f"({', '.join(['%s'] * len(fields))})"
+    return insert_values(model, [str(field.column) for field in fields], zip(*columns, strict=True))
+
+
+def insert_values(model: type[models.Model], columns: list[str], rows: Iterable[Sequence[Any]]) -> list[int]:
+    """The values are as the database takes them."""
+    connection = connections["default"]
+    names, marks = ", ".join(map(connection.ops.quote_name, columns)), f"({', '.join(['%s'] * len(columns))})"
     ids: list[int] = []
     with connection.cursor() as cursor:
-        for chunk in chunks(zip(*columns, strict=True), ROWS):
+        for chunk in chunks(rows, ROWS):
             cursor.execute(
                 f"INSERT INTO {model._meta.db_table} ({names}) VALUES {', '.join([marks] * len(chunk))} RETURNING id",
                 [value for row in chunk for value in row],
             )
             ids += sorted(row[0] for row in cursor.fetchall())  # ids rise in the order of VALUES; RETURNING need not
     return ids
+
+
+@contextmanager
+def alone(name: str) -> Iterator[None]:
+    """A lock among all the processes of an install, which a dead one gives up."""
+    if connections["default"].vendor != "postgresql":
+        with locked(settings.HOME / f"{name}.lock"):
+            yield
+        return
+    execute("SELECT pg_advisory_lock(hashtext(%s))", f"rankloop {name}")
+    try:
+        yield
+    finally:
+        execute("SELECT pg_advisory_unlock(hashtext(%s))", f"rankloop {name}")

@@ -1,4 +1,6 @@
 import os
+import secrets
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -7,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from rankloop.ml import resident
 from rankloop.ml.process import Channel
-from tests import tiny
+from tests import services, tiny
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
@@ -112,3 +114,21 @@ def install(tmp_path):
 
     with new_install(tmp_path) as install:
         yield install
+
+
+@pytest.fixture(scope="session")
+def seaweedfs(tmp_path_factory):
+    if not shutil.which("weed"):
+        pytest.skip("SeaweedFS's `weed` is not on the PATH")
+    with services.seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as env:
+        yield env
+
+
+@pytest.fixture
+def bucket(seaweedfs):
+    """The environment for an empty prefix of the bucket, and a function that lists its objects."""
+    prefix, client = secrets.token_hex(4), services.client(seaweedfs)
+    return SimpleNamespace(
+        env=seaweedfs | {"RANKLOOP_STORAGE_URL": f"s3://rankloop/{prefix}"},
+        objects=lambda: client.list_objects_v2(Bucket="rankloop", Prefix=prefix).get("Contents", []),
+    )

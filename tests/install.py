@@ -26,6 +26,14 @@ class Install:
         self.env = os.environ | {"RANKLOOP_HOME": str(self.home), "DATABASE_URL": database_url, "OMP_NUM_THREADS": "1"}
         self.command = [sys.executable, "-m", "rankloop"]
 
+    def host(self, name):
+        """Another host of this install: it shares the database, the broker and the bucket, and no folder."""
+        (self.folder / name).mkdir()
+        other = Install(self.folder / name, self.env["DATABASE_URL"] or f"sqlite:///{self.home}/rankloop.sqlite3")
+        other.env = self.env | {name: other.env[name] for name in ("RANKLOOP_HOME", "DATABASE_URL")}
+        other.processes = self.processes
+        return other
+
     def call(self, *arguments, **env):
         command = [*self.command, *map(str, arguments)]
         return subprocess.run(command, env=self.env | env, cwd=self.folder, capture_output=True, text=True, timeout=240)
@@ -56,8 +64,9 @@ class Install:
 
 
 @contextmanager
-def new_install(folder):
-    server, name = os.environ["DATABASE_URL"], f"test_rankloop_{uuid.uuid4().hex}"
+def new_install(folder, sqlite=False):
+    folder.mkdir(exist_ok=True)
+    server, name = "" if sqlite else os.environ["DATABASE_URL"], f"test_rankloop_{uuid.uuid4().hex}"
     if server:
         _administer(f"CREATE DATABASE {name}")
     install = Install(folder, server and urlsplit(server)._replace(path=f"/{name}").geturl())

@@ -24,7 +24,7 @@ from rankloop.text.clean import parse_json
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 GUARD = "-guard"  # ends the name of a reward model that was trained to watch a run
-ADDED = "checkpoints/added"  # holds the copies of added folders
+ADDED = "checkpoints/added-"  # begins the copies of added folders
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]{0,95}"
 
 # The slugs of the projects whose checkpoints someone may use. None is the operator at a shell, who may also name a
@@ -155,7 +155,7 @@ def add_folder(name: str, folder: Path) -> Checkpoint:
     with files.scratch(settings.HOME) as copy:
         ready = storage.prepare(shutil.copytree(folder, copy, ignore=shutil.ignore_patterns(".*")))
         with transaction.atomic():
-            checkpoint = create(name, kind=kind, folder=f"{ADDED}/{uuid.uuid4().hex}", ready=True)
+            checkpoint = create(name, kind=kind, folder=f"{ADDED}{uuid.uuid4().hex}", ready=True)
             ready.publish(checkpoint.path)
     return checkpoint
 

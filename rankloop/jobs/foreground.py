@@ -5,7 +5,8 @@ import sys
 import threading
 import time
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection
@@ -16,10 +17,27 @@ from rankloop.jobs import services, supervisor
 from rankloop.jobs.models import ACTIVE, Job, State
 
 POLL_SECONDS = 0.2
+LINE_SECONDS = 10
 
 
 def add_detach(parser: ArgumentParser) -> None:
     parser.add_argument("--detach", action="store_true", help="leave the job to a worker and return at once")
+
+
+@contextmanager
+def stages(title: str) -> Iterator[Callable[[str], None]]:
+    """Progress of work that is no job. Yields the function that names what is being done."""
+    with tqdm(disable=None, leave=False, bar_format="{desc} [{elapsed}]", dynamic_ncols=True) as bar:
+        said_at = time.monotonic()
+
+        def say(stage: str) -> None:
+            nonlocal said_at
+            bar.set_description_str(f"{title}: {stage}")
+            if bar.disable and time.monotonic() - said_at > LINE_SECONDS:
+                print(f"{title}: {stage}", file=sys.stderr, flush=True)
+                said_at = time.monotonic()
+
+        yield say
 
 
 def _show(job: Job, ended: threading.Event) -> None:
@@ -34,7 +52,7 @@ def _show(job: Job, ended: threading.Event) -> None:
             if not bar.disable:
                 bar.n, bar.total = now.done, now.total or 1
                 bar.set_description_str(stage + count + left)
-            elif stage != last or time.monotonic() - said_at > 10:
+            elif stage != last or time.monotonic() - said_at > LINE_SECONDS:
                 print(f"{job.title}: {stage}{count}{left}", file=sys.stderr, flush=True)
                 last, said_at = stage, time.monotonic()
     connection.close()

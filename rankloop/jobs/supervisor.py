@@ -25,7 +25,6 @@ from rankloop.storage.bucket import Unreachable
 logger = logging.getLogger(__name__)
 _attempts: set[Attempt] = set()
 shutting_down = threading.Event()
-KEPT = (".safetensors", ".json", ".txt")  # what outlasts an attempt: saved states, and the log
 STORAGE_PAUSE_SECONDS = 15
 DISK_FULL = "The disk is full; make room, then resume the job."
 
@@ -60,7 +59,7 @@ def run_job(pk: int) -> None:
 def _clear(attempt: Attempt) -> None:
     """Delete all that a later attempt has no use for. A half-written checkpoint may be what fills the disk."""
     for path in attempt.folder.glob("*"):
-        if path.suffix not in KEPT:
+        if path.suffix not in storage.RESUMED_FROM:
             files.remove(path)
 
 
@@ -70,7 +69,7 @@ def _call(attempt: Attempt) -> object:
     try:
         with attempt.beating():
             for name in storage.within(job.folder).values_list("name", flat=True):
-                if (path := settings.HOME / str(name)).suffix in KEPT:
+                if (path := settings.HOME / str(name)) == job.log_path or path.suffix in storage.RESUMED_FROM:
                     storage.fetch(path)
             attempt.folder.mkdir(parents=True, exist_ok=True)
             attempt.log(f"Attempt {job.attempt} started on {socket.gethostname()}.")

@@ -7,7 +7,7 @@ transaction with whatever else says that they exist, and a worker that has been 
 
 import shutil
 import tempfile
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeVar
@@ -17,11 +17,20 @@ from django.db import IntegrityError, transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from rankloop import files
+from rankloop import files, sql
 from rankloop.jobs.models import Stored
 from rankloop.storage import bucket, copies
 
 Location = TypeVar("Location", str, str | None)
+DELETING = "deleting"  # the lock by which a backup keeps files from going
+RESUMED_FROM = (".safetensors", ".json")  # of an attempt's files
+UNITS = ["snapshots/*", "texts/*", "checkpoints/*", "indexes/*/*", "uploads/*/*", "jobs/*/*.*"]
+UNITS += [f"jobs/*/attempt-*/*{suffix}" for suffix in RESUMED_FROM]
+
+
+def units(home: Path) -> list[Path]:
+    """The files and folders of a home that are each stored as one."""
+    return [path for pattern in UNITS for path in sorted(home.glob(pattern)) if not path.name.startswith(".")]
 
 
 def name_of(path: Path) -> str:
@@ -127,7 +136,13 @@ def children(folder: Path) -> dict[Path, float]:
 def remove(path: Path) -> None:
     """With all that is below it. The bucket and the other hosts follow at their next tidying."""
     within(path).update(name=None, dropped=True)
-    transaction.on_commit(lambda: files.remove(path))
+
+    def remove_here() -> None:
+        if path.exists():
+            with nullcontext() if settings.STORAGE_URL else sql.alone(DELETING):
+                files.remove(path)
+
+    transaction.on_commit(remove_here)
 
 
 def check() -> str:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.models.functions import Now
 
-from rankloop import files, storage
+from rankloop import files, sql, storage
 from rankloop.jobs.models import ACTIVE, Job, Stored
 from rankloop.storage import bucket, copies
 
@@ -37,8 +37,9 @@ def tidy() -> None:
     _tidy_home()
     Stored.objects.filter(name=None, stored_at__lt=Now() - ABANDONED).update(dropped=True)
     for row in Stored.objects.filter(dropped=True):
-        for part in row.sizes:
-            bucket.delete(row.key, part)
+        with sql.alone(storage.DELETING):
+            for part in row.sizes:
+                bucket.delete(row.key, part)
         row.delete()
 
 
