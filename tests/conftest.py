@@ -132,3 +132,19 @@ def bucket(seaweedfs):
         env=seaweedfs | {"RANKLOOP_STORAGE_URL": f"s3://rankloop/{prefix}"},
         objects=lambda: client.list_objects_v2(Bucket="rankloop", Prefix=prefix).get("Contents", []),
     )
+
+
+@pytest.fixture
+def move_to(bucket, settings, monkeypatch, tmp_path, transactional_db):
+    """This process uses the bucket, and goes on as the host of the given name."""
+    for name, value in bucket.env.items():
+        monkeypatch.setenv(name, value)
+    settings.STORAGE_URL = bucket.env["RANKLOOP_STORAGE_URL"]
+
+    def move_to(host):
+        settings.HOME = tmp_path / host
+        settings.HOME.mkdir(exist_ok=True)
+        return settings.HOME
+
+    move_to("first")
+    return move_to

@@ -17,8 +17,10 @@ from tests.install import Install
 WORK = Path("/tmp/rankloop-sample")  # its name ends up in the database
 PROMPT, RESPONSES = [{"role": "user", "content": "Question 1"}], ["aaa a", "zzz zz"]
 LABEL = """
+from django.test.utils import setup_test_environment
 from labeling import projects
 from tests.cast import Cast
+setup_test_environment()
 cast = Cast(projects.find("sample"))
 cast.labeler.rank(comment="Ranked by a script: caf\\u00e9 \\u5317\\u4eac")
 cast.labeler.next()
