@@ -40,11 +40,13 @@ def _this_machine(precision: str, device: str) -> Machine:
 
 
 def machine(options: Any) -> Machine | None:
-    """With a broker the workers may be elsewhere, and all that is known is what the latest run reported."""
+    """For each process. With a broker the workers may be elsewhere, and only the latest run's report is known."""
     if not settings.REDIS_URL:
-        return _this_machine(options.precision, options.device)
+        here = _this_machine(options.precision, options.device)
+        options.check_device(here.device, here.gpus)
+        return here.for_each(options)
     found = Run.objects.filter(result__has_key="machine").order_by("id").values_list("result", flat=True).last()
-    return Machine(**found["machine"]) if found else None
+    return Machine(**found["machine"]).for_each(options) if found else None
 
 
 def _labels(project: Project, kind: str, split: str) -> tuple[QuerySet[Any], str]:
@@ -101,9 +103,10 @@ class Forecast:
     train: int
     validation: int
     steps: int | None = None
-    memory: int | None = None  # bytes
+    memory: int | None = None  # bytes, for each process
     seconds: int | None = None
     machine: Machine | None = None
+    processes: int = 1  # on all hosts
 
 
 def forecast(project: Project, snapshot: Snapshot | None, method: Method, options: Any, cost: Cost | None) -> Forecast:
@@ -119,6 +122,7 @@ def forecast(project: Project, snapshot: Snapshot | None, method: Method, option
     if not known:
         return Forecast(*data, steps)
     group = amount.prompt_tokens + amount.response_tokens
-    tokens = max(group, min(options.micro_batch_tokens or known.pass_tokens, group * options.batch_size))
+    tokens = cost.pass_tokens(group, options.micro_batch_tokens or known.pass_tokens)
     memory = cost.memory(known.precision, tokens, options.gradient_checkpointing)
-    return Forecast(*data, steps, round(min(memory, known.memory)), round(cost.seconds(amount, known)), known)
+    seconds = round(cost.seconds(amount, known))
+    return Forecast(*data, steps, round(min(memory, known.memory)), seconds, known, options.all_processes)

@@ -6,7 +6,8 @@ from labeling.access import ProjectRequest, corpus_scopes, model_scopes
 from labeling.forms import CorpusField
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
-from rankloop.pages import posted
+from rankloop.ml.options import SpreadOptions
+from rankloop.pages import OptionsForm, posted
 from retrieval import corpora
 from retrieval.engine.options import DEFAULT_ENCODER
 from training import launching, texts
@@ -69,6 +70,9 @@ class LaunchForm(forms.Form):
             }
             initial |= {"snapshot": like.snapshot.name, "preset": "standard"}
         super().__init__(posted(request), request.FILES or None, initial=initial)
+        # A method's own settings include these, and *All three* has no others.
+        self.spread = OptionsForm(SpreadOptions, posted(request), like.options if like else None)
+        self.spread.order_fields(["processes", "hosts", "strategy"])
         fields: dict[str, Any] = self.fields
         names = project.snapshots.filter(discarded=False, holds_erased=False).exclude(sha256="").order_by("-id")
         fields["snapshot"].choices = [("", "Today's, in a new snapshot"), *names.values_list("name", "name")]
@@ -90,12 +94,15 @@ class LaunchForm(forms.Form):
         if own and not own.takes_text:
             del fields["pretrain_text"], fields["upload"]
 
+    def is_valid(self) -> bool:
+        return super().is_valid() and self.spread.is_valid()
+
     def requests(self, settings: dict[str, object]) -> list[launching.Request]:
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
         rest: Any = {name: value for name, value in given.items() if name != "upload"} | {"pretrain_text": text}
-        request = launching.Request(self.method, settings=settings, **rest)
+        request = launching.Request(self.method, settings=settings | self.spread.given(), **rest)
         return launching.chain(request) if self.method == ALL else [request]
 
 

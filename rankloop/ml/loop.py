@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,9 +16,11 @@ from rankloop.errors import Interrupted, Refused
 from rankloop.ml import network
 from rankloop.ml.optimiser import Optimiser, learning_rate
 from rankloop.ml.options import LoopOptions
-from rankloop.ml.passes import Passes, out_of_memory
+from rankloop.ml.passes import Passes
+from rankloop.ml.peers import PeerOutOfMemory, out_of_memory
 from rankloop.ml.process import Channel
 from rankloop.ml.saves import Save
+from rankloop.ml.sharding import is_sharded
 from rankloop.ml.weights import Trainable
 
 T = TypeVar("T")
@@ -37,7 +40,10 @@ class Validation:
 
 
 class Objective(ABC):
-    """Supplies batches and a loss. What it does at a step may depend on the step, the weights and `state` only."""
+    """Supplies batches and a loss. What it does at a step may depend on the step, the weights and `state` only.
+
+    In a run of several processes each has one, and calls every method. They have the same data and the same `state`.
+    """
 
     trainables: dict[str, Trainable]  # the first is the model that the run makes
     passes: Passes
@@ -49,7 +55,10 @@ class Objective(ABC):
 
     @abstractmethod
     def losses(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
-        """The step's loss as named terms, each in micro-batches that add up to it. Adds `prompts` to the log."""
+        """The step's loss as named terms, each in micro-batches that add up to it over all processes.
+
+        Adds `prompts` to the log.
+        """
 
     @abstractmethod
     def validate(self) -> Validation: ...
@@ -86,21 +95,27 @@ def _check_finite(metrics: Metrics) -> None:
             raise Diverged(f"{name} became {value}; try a lower learning_rate.")
 
 
+def _check(channel: Channel, model: Any, *_: object) -> None:
+    """Weights change only between forward passes, so any pass that no other process is part of is a place to stop."""
+    if not is_sharded(model):
+        channel.check()
+
+
 class Loop:
     def __init__(
         self, objective: Objective, options: LoopOptions, channel: Channel, folder: Path, earlier: list[Path]
     ) -> None:
         """Saves go to `folder`, and the run goes on from the newest in `earlier`."""
         self.objective, self.options, self.channel = objective, options, channel
+        self.peers = objective.passes.peers
         self.steps = min(objective.steps, options.max_steps or objective.steps)
         self.optimiser = Optimiser(objective.trainables, options)
         self.at = Position()
-        self.resume, self.good = (Save(f"{name}.safetensors", folder, earlier) for name in ("resume", "good"))
-        self.good_figures: Metrics = self.good.read()[1]
+        self.resume, self.good = (Save(f"{x}.safetensors", folder, earlier, self.peers) for x in ("resume", "good"))
+        self.good_figures: Metrics = self.good.state()
         self.keep_again = 0.0
         for trainable in objective.trainables.values():
-            # Weights change only between forward passes, so any pass is a safe place to stop.
-            trainable.model.get_input_embeddings().register_forward_pre_hook(channel.check)
+            trainable.model.get_input_embeddings().register_forward_pre_hook(partial(_check, channel, trainable.model))
 
     def run(self) -> Position:
         """Train to the end, and leave the models with the weights that the run ends with."""
@@ -121,10 +136,10 @@ class Loop:
         self.optimiser.adam.zero_grad()
         self.optimiser.adam.state.clear()
         if self.good_figures and (self.at.stopped or self.objective.keep_best):
-            weights, self.at.kept = self.good.read()
-            self.optimiser.load(weights)
+            self.at.kept = self.good_figures
+            self.optimiser.load(self.good.tensors())
         else:
-            self.optimiser.load(self.optimiser.average)
+            self.optimiser.load(self.optimiser.average.items())
         return self.at
 
     def _train(self) -> None:
@@ -141,7 +156,7 @@ class Loop:
                 return
             self.channel.progress("Training", self.at.step, self.steps)
             self._step()
-            if time.monotonic() - saved_at >= self.options.checkpoint_seconds:
+            if self.peers.first(time.monotonic() - saved_at >= self.options.checkpoint_seconds):
                 self._save()
                 saved_at = time.monotonic()
 
@@ -152,12 +167,14 @@ class Loop:
             for trainable in self.objective.trainables.values() if passes.recompute else ():
                 network.recompute(trainable.model)
             try:
-                return work()
+                with self.peers.together(self.channel.stop):
+                    return work()
             except RuntimeError as error:
                 if not out_of_memory(error):
                     raise
+                here = not isinstance(error, PeerOutOfMemory)
             self.optimiser.adam.zero_grad()
-            if not passes.shrink():
+            if not passes.shrink(here):
                 raise Refused("One prompt at a time does not fit in memory; lower max_length, or set lora_rank to 16.")
             print(f"Out of memory; going on with {passes}.")
 
@@ -170,7 +187,7 @@ class Loop:
         began, step = time.perf_counter(), self.at.step
         log = self._in_memory(self._gradients)
         _check_finite(log)
-        due = step > max(0, self.at.validated) and time.monotonic() >= self.keep_again
+        due = step > max(0, self.at.validated) and self.peers.first(time.monotonic() >= self.keep_again)
         if due and not self.objective.keep_best and self.objective.proves_weights(step):
             began += self._keep({})
         log["learning_rate"] = learning_rate(step, self.steps, self.options)
@@ -205,7 +222,7 @@ class Loop:
         """Save the weights as those to end with if the run goes wrong. Returns the seconds that took."""
         began = time.monotonic()
         self.good_figures = metrics | {"kept_step": self.at.step}
-        self.good.write(self.optimiser.result, self.good_figures)
+        self._write(self.good, self.optimiser.result, self.good_figures)
         seconds = time.monotonic() - began
         self.keep_again = time.monotonic() + KEEP_PAUSE * seconds
         return seconds
@@ -213,11 +230,14 @@ class Loop:
     def _save(self) -> None:
         passes = self.objective.passes
         state = {"at": asdict(self.at), "objective": self.objective.state, "passes": [passes.tokens, passes.recompute]}
-        self.resume.write(self.optimiser.tensors(), state)
+        self._write(self.resume, self.optimiser.tensors(), state)
+
+    def _write(self, save: Save, tensors: dict[str, Tensor], state: dict[str, Any]) -> None:
+        save.write(tensors, state)
+        self.channel.send("saved", name=save.name)
 
     def _restore(self) -> None:
-        tensors, state = self.resume.read()
-        if state:
-            self.optimiser.restore(tensors)
+        if state := self.resume.state():
+            self.optimiser.restore(self.resume.tensors())
             self.at, self.objective.state = Position(**state["at"]), state["objective"]
             self.objective.passes.tokens, self.objective.passes.recompute = state["passes"]

@@ -19,6 +19,7 @@ from transformers.pytorch_utils import Conv1D
 from rankloop.ml.attention import TreeAttention
 from rankloop.ml.kernels import ACTIVATIONS, Gate, RMSNorm, Rotary, project
 from rankloop.ml.packing import Tree, pack
+from rankloop.ml.sharding import is_sharded
 
 # (layer, query, key, value, scale, sliding window) to output; each tensor is [tokens, heads, head size].
 Attend = Callable[[int, Tensor, Tensor, Tensor, float, int | None], Tensor]
@@ -90,8 +91,10 @@ def forward(model: Any, ids: Tensor, positions: Tensor, attend: Attend, read: Te
         own.angles = cos, sin[..., : sin.shape[-1] // 2]
         x, step, layers, last_norm = x.float(), own.llama, body.layers, body.norm
     run: Any = partial(checkpoint, step, use_reentrant=False) if recomputes(model) and torch.is_grad_enabled() else step
+    sharded = is_sharded(model)
     for index, layer in enumerate(layers):
-        x = run(index, layer, x, read.to(x.device) if read is not None and layer is layers[-1] else slice(None))
+        rows = read.to(x.device) if read is not None and layer is layers[-1] else slice(None)
+        x = layer.call(partial(run, index, layer, read=rows), x) if sharded else run(index, layer, x, rows)
     return own.norm(last_norm, x)
 
 

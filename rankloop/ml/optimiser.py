@@ -25,6 +25,7 @@ class Optimiser:
     def __init__(self, trainables: dict[str, Trainable], options: LoopOptions) -> None:
         """The first of the models is the one that the run makes."""
         self.trainables, self.options = list(trainables.values()), options
+        self.peers = self.trainables[0].peers
         named = [{f"{model}.{name}": x for name, x in each.masters.items()} for model, each in trainables.items()]
         self.masters, self.made = {name: x for each in named for name, x in each.items()}, named[0]
         self.average = {name: master.clone() for name, master in self.made.items()} if options.ema else {}
@@ -44,9 +45,12 @@ class Optimiser:
             for loss in losses:
                 loss.backward()
                 log[f"{term}_loss"] += loss.item()
+            self.peers.add_up(log, f"{term}_loss")
+            for trainable in self.trainables:
+                trainable.sum_gradients()
             own = {master: master.grad for master in self.masters.values() if master.grad is not None}
             norms = {master: gradient.norm() for master, gradient in own.items()}
-            log[f"{term}_grad_norm"] = get_total_norm(norms.values()).item()
+            log[f"{term}_grad_norm"] = self.peers.norm(get_total_norm(norms.values())).item()
             for master in list(own):
                 gradient, master.grad = own.pop(master), None
                 if master in totals:
@@ -59,13 +63,13 @@ class Optimiser:
     def update(self, step: int, rate: float) -> None:
         for trainable in self.trainables:
             norm = get_total_norm([self._norms[x] for x in trainable.masters.values() if x in self._norms])
-            if norm > self.options.max_grad_norm:
+            if (norm := self.peers.norm(norm)) > self.options.max_grad_norm:
                 clip_grads_with_norm_(trainable.masters.values(), self.options.max_grad_norm, norm)
         for group in self.adam.param_groups:
             group["lr"] = rate * group["share"]
         self.adam.step()
         self.adam.zero_grad()
-        self.load({})
+        self.load(())
         for name, average in self.average.items():
             # Divided by the sum of the weights so far, or a short run would average mostly its starting point.
             average.lerp_(self.masters[name], (1 - self.options.ema) / (1 - self.options.ema ** (step + 1)))
@@ -78,14 +82,14 @@ class Optimiser:
     @contextmanager
     def showing_result(self) -> Iterator[None]:
         trained = {name: self.masters[name].to("cpu", copy=True) for name in self.average}
-        self.load(self.average)
+        self.load(self.average.items())
         try:
             yield
         finally:
-            self.load(trained)
+            self.load(trained.items())
 
-    def load(self, weights: dict[str, Tensor]) -> None:
-        for name, weight in weights.items():
+    def load(self, weights: Iterable[tuple[str, Tensor]]) -> None:
+        for name, weight in weights:
             self.masters[name].copy_(weight)
         for trainable in self.trainables:
             trainable.refresh()
@@ -96,14 +100,11 @@ class Optimiser:
             found |= {f"{part}/{name}": x for part, x in {"weight": master, **self.adam.state.get(master, {})}.items()}
         return found
 
-    def restore(self, tensors: dict[str, Tensor]) -> None:
-        parts: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
+    def restore(self, tensors: Iterable[tuple[str, Tensor]]) -> None:
+        for key, tensor in tensors:
             part, _, name = key.partition("/")
-            parts[part][name] = tensor
-        self.load(parts.pop("weight"))
-        for name, average in parts.pop("average", {}).items():
-            self.average[name].copy_(average)
-        for part, moments in parts.items():
-            for name, tensor in moments.items():
+            if part in ("weight", "average"):
+                (self.masters if part == "weight" else self.average)[name].copy_(tensor)
+            else:
                 self.adam.state[self.masters[name]][part] = tensor.to(self.masters[name].device, copy=True)
+        self.load(())

@@ -67,8 +67,29 @@ class ModelOptions(Options):
 
 
 @dataclasses.dataclass(frozen=True)
-class LoopOptions(ModelOptions):
-    batch_size: int = option(8, "Prompts per optimiser step.", low=1)
+class SpreadOptions(Options):
+    """Where a run's work is done. They change its speed and memory, and not its result."""
+
+    processes: int = option(1, "On each host: one for each GPU, or several that share the CPU.", low=1, high=64)
+    hosts: int = option(1, "Workers that train together.", low=1, high=256)
+    strategy: str = option(
+        "ddp", "ddp gives each process a whole model; fsdp, slower, gives each a slice.", choices=("ddp", "fsdp")
+    )
+
+    @property
+    def all_processes(self) -> int:
+        return self.processes * self.hosts
+
+    def check_device(self, device: str, gpus: int | None = None) -> None:
+        if device == "mps" and self.all_processes > 1:
+            raise Refused("Several processes cannot train on MPS; set processes and hosts to 1, or device to cpu.")
+        if device == "cuda" and gpus is not None and self.processes > gpus:
+            raise Refused(f"Each process needs a GPU of its own, and the host has {gpus}; lower processes.")
+
+
+@dataclasses.dataclass(frozen=True)
+class LoopOptions(ModelOptions, SpreadOptions):
+    batch_size: int = option(8, "Prompts per optimiser step, over all processes.", low=1)
     learning_rate: float = option(5e-5, "AdamW's peak learning rate.", high=1)
     max_steps: int = option(0, "Stop after this many optimiser steps; 0 sets no limit.")
     lora_rank: int = option(0, "Train LoRA adapters of this rank and merge them in; 0 trains all weights.", high=1024)
@@ -83,3 +104,8 @@ class LoopOptions(ModelOptions):
     ema: float = option(0.0, "End with a moving average of the weights that has this decay; 0 is off.", high=0.99999)
     validations: int = option(2, "Evenly spaced validations after the one at the start; 0 skips them all.", high=1000)
     checkpoint_seconds: float = option(600.0, "Time between the saves that an interrupted run resumes from.")
+
+    def __post_init__(self) -> None:
+        self.check_device(self.device)
+        if self.strategy == "fsdp" and self.all_processes == 1:
+            raise Refused("fsdp divides a model among several processes; raise processes or hosts.")

@@ -43,7 +43,7 @@ class Scorer:
         self.source, self.passes = Source(location), passes or Passes(micro_batch_tokens(compute.device))
         if not self.source.is_reward:
             raise Refused(f"{location} is not a reward model; train one with `train rm`.")
-        self.model = compute.place(self.source.scorer()).requires_grad_(False)
+        self.model = compute.place(self.source.scorer().requires_grad_(False))
 
     def __call__(self, items: Sequence[tuple[Asked, Sequence[str]]]) -> list[list[float] | None]:
         """For each prompt the scores of its texts; None if they do not fit in the model."""

@@ -15,6 +15,8 @@ from transformers import GenerationConfig
 from rankloop.ml.cache import PromptCache, Row
 from rankloop.ml.device import micro_batch_tokens
 from rankloop.ml.network import is_packed
+from rankloop.ml.peers import Peers
+from rankloop.ml.sharding import while_whole
 
 PLAIN_ROWS = 16
 WORD_BLOCK = 128
@@ -126,7 +128,8 @@ def _sample_plain(model: Any, samples: list[Sample], sampling: Sampling) -> None
     model.generation_config = GenerationConfig(
         max_new_tokens=sampling.max_new_tokens, eos_token_id=stops or None, pad_token_id=0
     )
-    model.generate(input_ids=ids, attention_mask=mask, logits_processor=[choose])
+    # Under FSDP it would wait for the other processes at each token, though the weights are whole here.
+    model.generate(input_ids=ids, attention_mask=mask, logits_processor=[choose], synced_gpus=False)
 
 
 @torch.no_grad()
@@ -143,4 +146,19 @@ def sample(
             _sample_plain(model, rows[start : start + PLAIN_ROWS], sampling)
     elif by_length:
         _sample_packed(model, by_length, sampling, tokens or micro_batch_tokens(model.device))
+    return groups
+
+
+def sample_among(
+    peers: Peers, model: Any, prompts: Sequence[list[int]], seeds: Sequence[Sequence[int]], how: Sampling, tokens: int
+) -> list[list[Sample]]:
+    """`sample`, with the prompts divided among the processes. Each gets all responses."""
+    own = peers.share([1] * len(prompts))
+    found = while_whole(model, lambda: sample(model, prompts[own], seeds[own], how, tokens))
+    if peers.size == 1:
+        return found
+    groups = [[Sample(prompt, seed) for seed in each] for prompt, each in zip(prompts, seeds, strict=True)]
+    drawn = peers.joined([(x.ids, x.log_probs, x.stopped) for group in found for x in group])
+    for each, (ids, log_probs, stopped) in zip((x for group in groups for x in group), drawn, strict=True):
+        each.ids, each.log_probs, each.stopped, each.finished = ids, log_probs, stopped, True
     return groups

@@ -11,6 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 from rankloop.ml import network
 from rankloop.ml.kernels import TargetLogProbabilities
 from rankloop.ml.packing import Group, pack
+from rankloop.ml.sharding import one_pass
 
 Reading = tuple[list[int], int]  # a sequence, and how many of its last tokens are read
 
@@ -44,6 +45,7 @@ def _states(model: Any, readings: list[Reading]) -> Tensor:
     )
 
 
+@one_pass
 def token_log_probabilities(model: Any, groups: Sequence[Group], temperature: float = 1.0) -> Tensor:
     """[response tokens]"""
     targets = torch.tensor([i for group in groups for _, ids in group.turns for i in ids], device=model.device)
@@ -67,11 +69,13 @@ def _head(model: Any, readings: list[Reading]) -> Tensor:
     return model.score(_states(model, readings)).squeeze(-1) + getattr(model.config, "reward_shift", 0.0)
 
 
+@one_pass
 def token_values(model: Any, groups: Sequence[Group]) -> Tensor:
     """[response tokens]: the scalar head in the state from which each token is chosen."""
     return _head(model, _choices(groups))
 
 
+@one_pass
 def rewards(model: Any, groups: Sequence[Group]) -> Tensor:
     """[responses]: the scalar head at each response's last token, its stop token; or an encoder's own head."""
     turns = [turn for group in groups for turn in group.turns]

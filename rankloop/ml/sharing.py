@@ -13,6 +13,8 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import linear
 
+from rankloop.ml.sharding import is_sharded
+
 FILE = "lora/changes.safetensors"  # in a folder, since some servers load every safetensors file at the top
 
 Changes = dict[str, tuple[Tensor, Tensor]]  # by layer, (down, up): its weight, [out, in], gained up @ down
@@ -48,6 +50,8 @@ def _bridge(module: Any, base: Tensor, down: Tensor, up: Tensor) -> bool:
 @torch.no_grad()
 def share(model: Any, base: Any, changes: Changes | None = None, base_changes: Changes | None = None) -> None:
     """Point frozen weights at those of the frozen `base`, where they are equal or differ by known changes."""
+    if is_sharded(model):  # a slice belongs to one model
+        return
     others = dict(base.named_parameters(remove_duplicate=False))
     for path, weight in list(model.named_parameters()):
         name = path.replace(".base_layer", "")  # peft's wrapper

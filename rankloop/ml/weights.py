@@ -18,14 +18,20 @@ HEAD = {"score", "classifier", "pre_classifier", "pooler"}  # a scalar head may 
 
 class Trainable:
     def __init__(self, build: Callable[[], Any], compute: Compute, lora_rank: int = 0) -> None:
-        self.build, self.lora_rank = build, lora_rank
+        self.build, self.lora_rank, self.peers = build, lora_rank, compute.peers
         self.rates: dict[str, float] = {}  # of some of the model's parts, as a share of the learning rate
         self.model, _ = self._fresh()
+        if self.peers.sharded:
+            compute.place(self.model)
         self.working = {name: p for name, p in self.model.named_parameters() if p.requires_grad}
+        if self.peers.sharded:  # the masters are this process's slices
+            self.masters: dict[str, Tensor] = {name: p.detach().to_local() for name, p in self.working.items()}
+            return
         for parameter in self.working.values():
             parameter.data = parameter.data.to(compute.device)
         # Where the working copy stays in fp32, the two share their memory.
-        self.masters: dict[str, Tensor] = {name: p.detach() for name, p in self.working.items()}
+        self.masters = {name: p.detach() for name, p in self.working.items()}
+        self.peers.align(self.masters.values())
         compute.place(self.model)
         # A pass touches few rows of the embedding, and a dense gradient would be written whole for each.
         self.model.get_input_embeddings().sparse = is_packed(self.model) and compute.device.type == "cpu"
@@ -54,6 +60,20 @@ class Trainable:
         for name, parameter in self.working.items():
             if parameter.dtype != torch.float32:
                 parameter.copy_(self.masters[name])
+
+    def sum_gradients(self) -> None:
+        """Leave on the masters what all processes have found since the last call."""
+        if not self.peers.sharded:
+            self.peers.sum_gradients(list(self.masters.values()))
+            return
+        for name, parameter in self.working.items():  # FSDP has summed them after each pass
+            if parameter.grad is not None:
+                self.masters[name].grad, parameter.grad = parameter.grad.to_local(), None
+
+    def collect(self) -> bool:
+        """When training is over, give the first process whole masters to export. Returns whether this is that one."""
+        self.masters = self.peers.collect(self.masters)
+        return self.peers.leads
 
     def export(self) -> Any:
         """A stock fp32 model on the CPU with the trained weights, adapters merged in."""

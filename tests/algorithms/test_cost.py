@@ -8,7 +8,7 @@ from rankloop.ml.loading import Source
 from rankloop.ml.shape import Shape
 from tests import tiny
 from training.algorithms import train
-from training.algorithms.config import SFTOptions
+from training.algorithms.config import METHODS, SFTOptions
 from training.algorithms.cost import Cost
 
 
@@ -28,3 +28,27 @@ def test_a_run_plans_for_the_memory_that_there_is(build, tiny_model, monkeypatch
     monkeypatch.setattr(train, "memory", lambda _: 2**20)
     with pytest.raises(Refused, match="set lora_rank"):
         build("sft")
+
+
+def test_fsdp_divides_the_memory_and_ddp_does_not():
+    shape = Shape(width=4096, layers=32, query_width=4096, key_width=1024, inner=43008, words=32000, tied=False)
+    one, ddp, fsdp = (
+        Cost(SFTOptions(**own), shape, None, False).memory("bf16", 0, recompute=True)
+        for own in ({}, {"processes": 4}, {"processes": 2, "hosts": 2, "strategy": "fsdp"})
+    )
+    assert one == ddp
+    assert one / 4 < fsdp < one / 2
+
+
+@pytest.mark.parametrize(
+    ("method", "given", "message"),
+    [
+        ("sft", {"strategy": "fsdp"}, "raise processes or hosts"),
+        ("ppo", {"processes": 2, "device": "mps"}, "cannot train on MPS"),
+        ("dpr", {"hosts": 2}, "train in one process"),
+        ("rag", {"processes": 2}, "train in one process"),
+    ],
+)
+def test_what_cannot_be_spread_is_refused(method, given, message):
+    with pytest.raises(Refused, match=message):
+        METHODS[method].options.parse(given)

@@ -8,7 +8,7 @@ from rankloop.errors import Refused
 from rankloop.ml import loop, network
 from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source
-from rankloop.ml.passes import out_of_memory
+from rankloop.ml.peers import out_of_memory
 from training.algorithms.reward import Reward
 
 CONSTANT = {"warmup": 0, "final_rate": 1, "validations": 0}

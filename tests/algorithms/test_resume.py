@@ -1,8 +1,12 @@
+import resource
+
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
-from rankloop.errors import Interrupted
+from rankloop.errors import Interrupted, Refused
+from rankloop.ml import saves
+from rankloop.ml.peers import decoded, encoded
 from rankloop.ml.process import Channel
 
 ONLINE = {"minibatches": 2, "max_new_tokens": 6, "ptx_length": 16, "kl_target": 0.001, "kl_horizon": 8}
@@ -69,3 +73,52 @@ def test_only_the_newest_save_of_all_attempts_is_kept(run, tmp_path):
         (folder / ".resume.safetensors.0000.partial").touch()
     left = sorted(str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*safetensors*"))
     assert left == ["c/.resume.safetensors.0000.partial", "c/good.safetensors", "c/resume.safetensors"]
+
+
+@pytest.fixture
+def begun(run, tmp_path):
+    with pytest.raises(Interrupted):
+        run("rm", channel=stopping("cancel", 1), folder=tmp_path)
+    return tmp_path / "resume.safetensors"
+
+
+def test_each_save_is_announced_once_it_is_whole(run, tmp_path):
+    seen = set()
+
+    def deliver(event):
+        if event["event"] == "saved" and load_file(tmp_path / event["name"]):
+            seen.add(event["name"])
+
+    run("rm", channel=Channel(deliver), folder=tmp_path, options={"checkpoint_seconds": 0})
+    assert seen == {"good.safetensors", "resume.safetensors"}
+
+
+def test_a_save_with_no_version_resumes_and_a_newer_one_is_refused(run, begun):
+    tensors = {name: x.clone() for name, x in load_file(begun).items()}
+    state = decoded(tensors[saves.STATE])
+    assert state.pop("format_version") == 1
+    save_file(tensors | {saves.STATE: encoded(state | {"format_version": 2})}, begun)
+    with pytest.raises(Refused, match="newer version of Rankloop"):
+        run("rm", earlier=[begun.parent])
+    save_file(tensors | {saves.STATE: encoded(state)}, begun)
+    assert len(run("rm", earlier=[begun.parent]).log) == 2
+
+
+@pytest.mark.parametrize(("message", "what"), [("Training", "the run's state"), ("Saving", "the trained model")])
+def test_a_disk_with_no_room_is_refused_and_the_earlier_save_stays(run, begun, tmp_path_factory, message, what):
+    before, limits, folder = begun.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE), tmp_path_factory.mktemp("x")
+
+    def fill(event):
+        if event.get("message") == message:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+
+    def attempt():
+        try:
+            run("rm", channel=Channel(fill), folder=folder, earlier=[begun.parent])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    with pytest.raises(Refused, match=f"The disk has no room for {what}"):
+        attempt()
+    assert begun.read_bytes() == before
+    assert {path.name for path in folder.iterdir()} <= {"snapshot.jsonl", "good.safetensors"}

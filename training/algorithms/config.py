@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from rankloop.errors import Refused
 from rankloop.ml.options import LoopOptions, option
 from retrieval.generators.options import RAG_MODES
 
@@ -84,7 +85,7 @@ class PPOOptions(OnlineOptions):
 
 @dataclass(frozen=True)
 class RLOOOptions(OnlineOptions):
-    batch_size: int = option(4, "Prompts per optimiser step.", low=1)
+    batch_size: int = option(4, "Prompts per optimiser step, over all processes.", low=1)
     learning_rate: float = option(5e-5, "AdamW's peak learning rate.", high=1)
     minibatches: int = option(2, "A rollout holds this many batches.", low=1)
     k: int = option(4, "Responses to each prompt; each one's baseline is the mean of the others.", low=2, high=64)
@@ -98,6 +99,10 @@ class RLOOOptions(OnlineOptions):
 class RetrievalOptions(LoopOptions):
     epochs: int = option(1, "Passes over the questions.", low=1)
     validation_prompts: int = option(500, "A validation asks at most this many questions.", low=1)
+
+    def __post_init__(self) -> None:
+        if self.all_processes > 1 or self.strategy != "ddp":
+            raise Refused("DPR and RAG train in one process; leave processes, hosts and strategy as they are.")
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Inputs:
         return self.reward_model is not None and self.reward_model.reads_like(self.model)
 
     def frozen(self, model: Any) -> Any:
-        return self.compute.place(model).requires_grad_(False)
+        return self.compute.place(model.requires_grad_(False))
 
 
 def require(count: int, too_long: int, what: str) -> None:

@@ -24,7 +24,8 @@ def peak(compute: Compute, seconds: float = 0.2) -> float:
 
 def describe(compute: Compute) -> Machine:
     device = compute.device
-    return Machine(device.type, compute.precision, memory(device), micro_batch_tokens(device), peak(compute))
+    sizes = memory(device), micro_batch_tokens(device)
+    return Machine(device.type, compute.precision, *sizes, peak(compute), torch.cuda.device_count())
 
 
 if __name__ == "__main__":

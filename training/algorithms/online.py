@@ -107,12 +107,13 @@ class Online(Objective, Generic[Options]):
     def _policy_losses(self, plays: list[Play], log: Metrics) -> Iterator[Tensor]:
         groups, clip = groups_of(plays), self.options.clip
         total = sum(group.response_tokens for group in groups)
-        for run in self.passes.cut(groups):
+        for run, counts in self.passes.own(groups):
             log_probs = token_log_probabilities(self.policy.model, groups[run], self.options.temperature)
             ratio = (log_probs - column(plays[run], "log_probs").to(log_probs)).exp()
-            log["ratio"] += ratio.sum().item() / total
-            log["clipped"] += ((ratio - 1).abs() > clip).sum().item() / total
-            yield ppo_math.policy_losses(ratio, self.advantages(plays[run]).to(ratio), clip).sum() / total
+            log["ratio"] += ratio.sum().item() * counts / total
+            log["clipped"] += ((ratio - 1).abs() > clip).sum().item() * counts / total
+            yield ppo_math.policy_losses(ratio, self.advantages(plays[run]).to(ratio), clip).sum() * counts / total
+        self.passes.peers.add_up(log, "ratio", "clipped")
 
     def validate(self) -> Validation:
         answers = self.policy.validate()

@@ -13,7 +13,7 @@ from rankloop.errors import Refused
 from rankloop.ml.loop import Diverged, Metrics, Validation
 from rankloop.ml.packing import Group
 from rankloop.ml.rewarding import Scorer
-from rankloop.ml.sampling import Sample, Sampling, sample
+from rankloop.ml.sampling import Sample, Sampling, sample_among
 from rankloop.ml.scoring import token_log_probabilities
 from rankloop.ml.seeds import derive_seed
 from rankloop.ml.sharing import save_changes, share
@@ -49,7 +49,7 @@ class Policy(Trainable):
     def answer(self, prompts: Sequence[Prompt], seed: object, k: int = 1) -> Answers:
         options, passes = self.options, self.inputs.passes
         seeds = [[derive_seed(options.seed, seed, i, j) for j in range(k)] for i in range(len(prompts))]
-        samples = sample(self.model, [prompt.ids for prompt in prompts], seeds, self.sampling, passes.tokens)
+        samples = sample_among(self.peers, self.model, [x.ids for x in prompts], seeds, self.sampling, passes.tokens)
         flat = [each for own in samples for each in own]
         metrics = {
             "length": sum(len(each.ids) for each in flat) / len(flat),
@@ -99,5 +99,6 @@ class Policy(Trainable):
         return Validation(found.metrics if self.held_out else {}, samples)
 
     def save(self, folder: Path) -> None:
-        self.inputs.model.save_policy(self.export(), folder)
-        save_changes(self.changes(), folder)
+        if self.collect():
+            self.inputs.model.save_policy(self.export(), folder)
+            save_changes(self.changes(), folder)

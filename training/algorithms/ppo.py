@@ -45,11 +45,15 @@ class PPO(Online[PPOOptions]):
         """A rollout's first step still has the rollout's weights, so its passes give its own plays their values."""
         groups = groups_of(plays)
         total = sum(group.response_tokens for group in groups)
-        for run in self.passes.cut(groups):
+        estimates: list[Play] = []
+        for run, counts in self.passes.own(groups):
             values = token_values(self.value.model, groups[run])
             self._estimate(plays[run], values)
+            estimates += [{name: play[name] for name in ("values", "advantages")} for play in plays[run] if counts]
             old, advantages = (column(plays[run], name).to(values) for name in ("values", "advantages"))
-            yield ppo_math.value_losses(values, old, old + advantages, self.options.value_clip).sum() / total
+            yield ppo_math.value_losses(values, old, old + advantages, self.options.value_clip).sum() * counts / total
+        for play, estimate in zip(plays, self.passes.peers.joined(estimates), strict=True):
+            play |= estimate
         if others := [play for play in self.state["plays"] if "values" not in play]:
             self._estimate(others, self.passes.measure(token_values, self.value.model, groups_of(others)))
 

@@ -52,13 +52,14 @@ class Preference(Objective):
 
     def _losses(self, examples: list[Example], log: Metrics) -> Iterator[Tensor]:
         groups, judged = [example.group for example in examples], [example.judged for example in examples]
-        seen: list[Tensor] = []
-        for run in self.passes.cut(groups):
+        seen: list[float] = []
+        for run, counts in self.passes.own(groups):
             scores = self.scores(groups[run])
-            seen += by_prompt(scores.detach().cpu(), examples[run])
+            seen += scores.tolist() if counts else []
             own = by_prompt(scores, examples[run])
-            yield ranking_loss(own, judged[run], self.options.learn_ties) * len(own) / len(examples)
-        log |= figures.accuracy(seen, judged, "train_accuracy", bounds=False)
+            yield ranking_loss(own, judged[run], self.options.learn_ties) * len(own) * counts / len(examples)
+        everyone = by_prompt(torch.tensor(self.passes.peers.joined(seen)), examples)
+        log |= figures.accuracy(everyone, judged, "train_accuracy", bounds=False)
 
     def report(self, all_scores: Tensor) -> Metrics:
         """From the scores of all validation responses."""

@@ -21,8 +21,8 @@ READ_CHARACTERS = 2**16
 def likelihood_losses(model: Any, groups: Sequence[Group], passes: Passes) -> Iterator[Tensor]:
     """Micro-batch losses that add up to the mean over all response tokens, however the groups are cut."""
     total = sum(group.response_tokens for group in groups)
-    for run in passes.cut(groups):
-        yield -token_log_probabilities(model, groups[run]).sum() / total
+    for run, counts in passes.own(groups):
+        yield -token_log_probabilities(model, groups[run]).sum() * counts / total
 
 
 class Pretraining:
@@ -54,6 +54,7 @@ class Pretraining:
         for loss in likelihood_losses(self.model, blocks, self.passes):
             log["pretraining_loss"] += loss.item()
             yield self.options.ptx_coef * loss
+        self.passes.peers.add_up(log, "pretraining_loss")
 
     def terms(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
         return {"ptx": self._losses(step, log)} if self.size and self.options.ptx_coef else {}

@@ -48,5 +48,6 @@ class Reward(Preference):
         groups = list(filter(None, demonstrations)) or [example.group for example in self.data.train]
         groups = [groups[i] for i in shuffled(len(groups), self.options.seed, "shift")[:SHIFT_PROMPTS]]
         mean = self.passes.measure(rewards, self.scorer.model, groups).mean().item()
-        source.save_scorer(self.scorer.export(), folder, shift=getattr(source.config, "reward_shift", 0.0) - mean)
-        save_changes(self.scorer.changes(), folder)
+        if self.scorer.collect():
+            source.save_scorer(self.scorer.export(), folder, shift=getattr(source.config, "reward_shift", 0.0) - mean)
+            save_changes(self.scorer.changes(), folder)
