@@ -1,4 +1,4 @@
-"""What all commands share: a migrated home, `--json`, and one sentence on failure."""
+"""What all commands share: a migrated home, the audit log, `--json`, and one sentence on failure."""
 
 import json
 import logging
@@ -13,6 +13,7 @@ from django.core.management import BaseCommand
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
 
+from rankloop.audit.shell import recording
 from rankloop.errors import Refused
 from rankloop.migrating import migrate
 from rankloop.ml.options import Options
@@ -91,7 +92,9 @@ class Command(BaseCommand):
         try:
             if self.needs_database:
                 migrate()
-            if (result := self.run(**options)) is not None:
+            with recording(type(self).__module__.rpartition(".")[2], options):
+                result = self.run(**options)
+            if result is not None:
                 self.show(result)
         except Refused as error:
             sys.exit(str(error))

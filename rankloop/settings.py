@@ -53,10 +53,12 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.socialaccount",  # also without OIDC, so that every install has the same tables
     "django_htmx",
     "drf_spectacular_sidecar",
     "rankloop",
     "rankloop.accounts",
+    "rankloop.audit",
     "rankloop.jobs",
     "rankloop.catalog",
     "retrieval",
@@ -77,6 +79,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
+    "rankloop.audit.web.Recorder",
 ]
 ROOT_URLCONF = "rankloop.urls"
 
@@ -95,6 +98,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "rankloop.accounts.context.ways_in",
                 "labeling.access.context",
             ],
         },

@@ -15,6 +15,9 @@ api_routes: list[URLPattern | URLResolver] = [
 ]
 
 urlpatterns = [
+    # These two have a page and an API route each, and come before the API's answer to unknown routes.
+    path("", include("labeling.audit")),
+    path("", include("rankloop.audit.views")),
     path("api/v1/", include(api_routes)),
     path("", include("labeling.urls")),
     path("", include("training.urls")),

@@ -19,7 +19,7 @@ class Role(models.IntegerChoices):
 
 class User(AbstractBaseUser):
     username = models.CharField("user name", max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
-    email = models.EmailField(blank=True)
+    email = models.EmailField(blank=True)  # in lower case, and known to be theirs
     is_active = models.BooleanField(default=True)
     role = models.PositiveSmallIntegerField(choices=Role, null=True, help_text="Held in every project.")
 
@@ -30,12 +30,18 @@ class User(AbstractBaseUser):
         constraints = [
             models.UniqueConstraint(
                 Lower("username"), name="one_user_per_name", violation_error_message="That user name is taken."
-            )
+            ),
+            models.UniqueConstraint(fields=["email"], condition=~models.Q(email=""), name="one_user_per_address"),
         ]
 
     @property
     def is_site_admin(self) -> bool:
         return self.role == Role.ADMIN
+
+    @property
+    def is_connected(self) -> bool:
+        """To an account at the OIDC provider."""
+        return self.socialaccount_set.exists()
 
 
 def digest(secret: str) -> str:
@@ -57,9 +63,36 @@ class Secret(models.Model):
         return cls._default_manager.create(digest=digest(secret), **fields), secret
 
 
-class SignInLink(Secret):
+class Link(Secret):
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
     expires_at = models.DateTimeField()
+
+    class Meta:
+        abstract = True
+
+    @classmethod
+    def valid(cls, secret: str) -> "models.QuerySet[Self]":
+        found = cls._default_manager.filter(digest=digest(secret), expires_at__gt=timezone.now(), user__is_active=True)
+        return found.select_related("user")
+
+    def use(self) -> bool:
+        """True once: of two requests at the same moment, only one deletes the row."""
+        return bool(self.delete()[0])
+
+
+class SignInLink(Link):
+    pass
+
+
+class MailLink(Link):
+    class Purpose(models.TextChoices):
+        """The names of the routes."""
+
+        RESET = "new_password"
+        CONFIRM = "confirm_email"
+
+    purpose = models.CharField(max_length=20, choices=Purpose)
+    address = models.EmailField()
 
 
 class Token(Secret):

@@ -1,12 +1,13 @@
 from datetime import timedelta
 
+from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.core.exceptions import ValidationError
-from django.db.models import QuerySet
+from django.db import transaction
 from django.urls import reverse
 from django.utils import timezone
 
-from rankloop.accounts.models import SignInLink, User, digest
+from rankloop.accounts.models import MailLink, SignInLink, Token, User
 from rankloop.errors import Refused
 
 LINK_LIFETIME = timedelta(days=7)
@@ -44,11 +45,28 @@ def sign_in_link(user: User) -> str:
     return absolute_url(reverse("sign_in_link", args=[secret]))
 
 
-def valid_links(secret: str) -> QuerySet[SignInLink]:
-    return SignInLink.objects.filter(digest=digest(secret), expires_at__gt=timezone.now(), user__is_active=True)
-
-
 def redeem(secret: str) -> User | None:
-    """The link's user, once: of two requests at the same moment, only one deletes the row."""
-    link = valid_links(secret).select_related("user").first()
-    return link.user if link and link.delete()[0] else None
+    link = SignInLink.valid(secret).first()
+    return link.user if link and link.use() else None
+
+
+@transaction.atomic
+def save_password(user: User) -> None:
+    """Sessions are signed with the password's hash, so they end by themselves. Links by mail end here."""
+    user.save(update_fields=["password"])
+    MailLink.objects.filter(user=user).delete()
+
+
+@transaction.atomic
+def disable(user: User) -> None:
+    """Every way in ends for good, so that whoever took over the account is not back when it is switched on again."""
+    user.is_active = False
+    user.set_unusable_password()
+    user.save(update_fields=["is_active", "password"])
+    for model in (Token, SignInLink, MailLink, SocialAccount):
+        model.objects.filter(user=user).delete()
+
+
+def enable(user: User) -> None:
+    user.is_active = True
+    user.save(update_fields=["is_active"])

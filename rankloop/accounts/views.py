@@ -1,5 +1,6 @@
 from typing import cast
 
+from allauth.core import ratelimit
 from django.contrib import auth
 from django.contrib.auth.decorators import login_required
 from django.contrib.auth.forms import PasswordChangeForm, SetPasswordForm
@@ -9,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
 from rankloop.accounts import services
-from rankloop.accounts.models import Token, User
+from rankloop.accounts.models import SignInLink, Token, User
 from rankloop.pages import done, posted
 from rankloop.text.clean import clean_text
 
@@ -27,7 +28,7 @@ def sign_in_link(request: HttpRequest, secret: str) -> HttpResponse:
         auth.login(request, user)
         request.session[BY_LINK] = True
         return redirect("home")
-    link = services.valid_links(secret).select_related("user").first()
+    link = SignInLink.valid(secret).first()
     return render(request, "account/link.html", {"link": link}, status=200 if link else 410)
 
 
@@ -40,14 +41,20 @@ def account(request: HttpRequest) -> HttpResponse:
     return render(request, "account/account.html", {"tokens": user.tokens.order_by("-id"), "secret": secret})
 
 
+def needs_password(request: HttpRequest) -> bool:
+    """A sign-in link is also the way back in after a forgotten password, so the old one is not asked for then."""
+    return signed_in(request).has_usable_password() and not request.session.get(BY_LINK)
+
+
 @login_required
 def password(request: HttpRequest) -> HttpResponse:
-    """A sign-in link is also the way back in after a forgotten password, so the old one is not asked for then."""
-    user = signed_in(request)
-    needs_old = user.has_usable_password() and not request.session.get(BY_LINK)
+    user, needs_old = signed_in(request), needs_password(request)
+    if needs_old and (too_many := ratelimit.consume_or_429(request, action="change_password")):
+        return too_many
     form = (PasswordChangeForm if needs_old else SetPasswordForm)(user, posted(request))
     if form.is_valid():
-        auth.update_session_auth_hash(request, form.save())
+        services.save_password(form.save(commit=False))
+        auth.update_session_auth_hash(request, user)
         request.session.pop(BY_LINK, None)
         return done(request, "Your password is set.", "account")
     return render(request, "account/password.html", {"form": form})

@@ -1,4 +1,5 @@
 import errno
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -10,6 +11,7 @@ from rankloop.accounts.models import Role
 from rankloop.jobs import services
 from rankloop.jobs.models import Worker
 from tests.cast import load, tasks
+from tests.provider import provider
 from tests.waiting import eventually
 
 pytestmark = pytest.mark.once
@@ -51,3 +53,16 @@ def test_the_workers_page_follows_the_queues_and_asks_only_its_own_host(cast, vi
     expect(page.locator(".notice.error")).to_have_count(0)
     assert all(request.url.startswith(live_server.url) for request in asked)
     assert len(next(r for r in asked if "hx-request" in r.headers).headers["x-csrftoken"]) == 64
+
+
+def test_an_invited_person_joins_through_the_provider(project, live_server, new_page, settings, monkeypatch):
+    """The provider is another origin, to which the content security policy lets no form lead."""
+    page = new_page(base_url=live_server.url)
+    with provider(settings, monkeypatch) as oidc:
+        oidc.claims = {"sub": "1", "email": "kim@example.com", "email_verified": True}
+        page.goto(urlsplit(people.invite(project, Role.LABELER, 1)).path)
+        page.get_by_role("link", name="Sign in").click()
+        page.get_by_role("button", name="Sign in with Example").click()
+        page.get_by_role("button", name="Allow").click()
+        expect(page.locator(".me")).to_have_text("kim")
+    assert project.memberships.get().user.email == "kim@example.com"

@@ -3,7 +3,9 @@ import stat
 from datetime import timedelta
 from urllib.parse import urlsplit
 
+import pytest
 from django.conf import settings
+from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
@@ -64,3 +66,23 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(cast):
     assert person.api("post", "next/").status_code == 204
     person.browser.post(f"/account/tokens/{token.pk}/revoke/")
     assert person.api("post", "next/").status_code == 401
+
+
+def test_guesses_at_the_old_password_are_limited(db, client):
+    client.force_login(services.new_user("one", PASSWORD))
+    answers = [client.post("/account/password/", {"old_password": "wrong"}).status_code for _ in range(6)]
+    assert answers == [200] * 5 + [429]
+
+
+def test_switching_a_user_off_ends_sessions_tokens_and_links_for_good(cast):
+    person, link = cast.labeler, link_for(cast.labeler.user)
+    asleep = Client()
+    asleep.force_login(person.user)
+    call_command("user", "disable", "labeler")
+    assert (person.get("rank/").status_code, person.api("post", "next/").status_code) == (302, 401)
+    with pytest.raises(SystemExit, match="switched off"):
+        call_command("user", "token", "labeler")
+    call_command("user", "enable", "labeler")
+    assert (asleep.get("/account/").status_code, person.api("post", "next/").status_code) == (302, 401)
+    assert Client().post(link).status_code == 410
+    assert Client().post(link_for(person.user)).url == "/"

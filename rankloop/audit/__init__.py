@@ -1,0 +1,1 @@
+"""The audit log: who changed, launched or exported what."""
