@@ -2,6 +2,7 @@ import hashlib
 import secrets
 from typing import Any, Self
 
+from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
@@ -41,7 +42,7 @@ class User(AbstractBaseUser):
     @property
     def is_connected(self) -> bool:
         """To an account at the OIDC provider."""
-        return self.socialaccount_set.exists()
+        return SocialAccount.objects.filter(user=self).exists()
 
 
 def digest(secret: str) -> str:
