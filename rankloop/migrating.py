@@ -1,31 +1,12 @@
 """Bringing the database up to date, however many processes and hosts start at once."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from rankloop import sql
 from rankloop.errors import Refused
 from rankloop.home import setting_up
-
-LOCK = int.from_bytes(b"rankloop")
-
-
-@contextmanager
-def alone() -> Iterator[None]:
-    """Hosts that share a database need not share a home, so a file cannot be the only lock."""
-    if connection.vendor != "postgresql":
-        yield
-        return
-    sql.execute("SELECT pg_advisory_lock(%s)", LOCK)
-    try:
-        yield
-    finally:
-        sql.execute("SELECT pg_advisory_unlock(%s)", LOCK)
 
 
 def is_behind() -> bool:

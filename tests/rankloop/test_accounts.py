@@ -9,8 +9,9 @@ from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
+from labeling import people
 from rankloop.accounts import services
-from rankloop.accounts.models import SignInLink, Token, User
+from rankloop.accounts.models import Role, SignInLink, Token, User
 
 PASSWORD = "a long enough phrase"
 
@@ -78,7 +79,9 @@ def test_switching_a_user_off_ends_sessions_tokens_and_links_for_good(cast):
     person, link = cast.labeler, link_for(cast.labeler.user)
     asleep = Client()
     asleep.force_login(person.user)
+    people.invite(person.project, Role.LABELER, 2)
     call_command("user", "disable", "labeler")
+    assert not people.open_invitations()
     assert (person.get("rank/").status_code, person.api("post", "next/").status_code) == (302, 401)
     with pytest.raises(SystemExit, match="switched off"):
         call_command("user", "token", "labeler")

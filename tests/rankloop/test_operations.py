@@ -15,14 +15,14 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from labeling import people
 from labeling.models import Ranking
-from rankloop import migrating, sql, uploads
+from rankloop import sql, uploads
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
 from rankloop.jobs import services
 from rankloop.jobs.models import Job, State, Worker
 from rankloop.operations import outages, shared_key
 from rankloop.redaction import redact
-from tests.cast import at_once, load, tasks
+from tests.cast import load, tasks
 
 PAGE = {"Accept": "text/html"}
 
@@ -168,15 +168,13 @@ def test_a_database_that_a_newer_version_has_migrated_is_refused(db):
         call_command("migrate")
 
 
-def test_on_postgresql_one_host_migrates_at_a_time(transactional_db):
-    def free():
-        return (
-            connection.vendor == "postgresql" and sql.execute("SELECT pg_try_advisory_lock(%s)", migrating.LOCK)[0][0]
-        )
-
-    with migrating.alone():
-        assert at_once([free]) == [False]
-    assert at_once([free]) == [connection.vendor == "postgresql"]
+def test_hosts_that_start_at_once_on_a_new_database_take_turns_to_migrate(install, tmp_path):
+    """On SQLite they are one host."""
+    started = []
+    for name in "ab":
+        install.env["RANKLOOP_HOME"] = str(tmp_path / (name if install.env["DATABASE_URL"] else "a"))
+        started.append(install.start("job", "list"))
+    assert [(each.wait(), each.output()) for each in started] == [(0, "There are no jobs.\n")] * 2
 
 
 @pytest.mark.once

@@ -4,11 +4,21 @@ from typing import Any
 from django.db import transaction
 
 from labeling import people, projects
+from labeling.access import projects_of
+from labeling.work import leases
 from rankloop import commands
 from rankloop.accounts import mail
 from rankloop.accounts import services as accounts
-from rankloop.accounts.models import Role, Token
+from rankloop.accounts.models import Role, Token, User
 from rankloop.errors import Refused
+
+
+def _switch_off(user: User) -> None:
+    """Also ends the invitations that they may have seen, with which they could come back under another name."""
+    accounts.disable(user)
+    for project in projects_of(user):
+        people.open_invitations().filter(project=project).delete()
+        leases.end_all(project, user.username)
 
 
 class Command(commands.Command):
@@ -34,8 +44,10 @@ class Command(commands.Command):
             raise Refused(f"There is no user {name!r}; `rankloop user add` creates one.")
         if options["email"] is not None:
             mail.set_address(user, options["email"])
-        if action in ("disable", "enable"):
-            (accounts.disable if action == "disable" else accounts.enable)(user)
+        if action == "disable":
+            _switch_off(user)
+        elif action == "enable":
+            accounts.enable(user)
         if action in ("disable", "change"):
             return {"user": user.username, "email": user.email, "active": user.is_active}
         if not user.is_active:
