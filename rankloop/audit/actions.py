@@ -71,6 +71,8 @@ UNRECORDED |= {f"rankloop {name}" for name in ("serve", "worker", "doctor", "sta
 COPYING = {"rankloop export", "rankloop backup", "rankloop restore"}
 
 
-def name(*sources: str, otherwise: str) -> str:
-    """By the first source that is known."""
+def name(*sources: str, otherwise: str, tables: set[str]) -> str:
+    """By the first source that is known. A launch that is refused, or only tried, still keeps its text."""
+    if tables == {"training_pretraintext"}:
+        return BY_SOURCE["Texts"]
     return next((BY_SOURCE[source] for source in sources if source in BY_SOURCE), otherwise)

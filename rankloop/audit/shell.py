@@ -41,7 +41,7 @@ class Command(Changes):
         self.recorded, options = True, self.options
         job = Job.objects.filter(pk=options["id"]).first() if self.sources[1] == "rankloop job" else None
         record(
-            actions.name(*self.sources, otherwise=f"ran {self.sources[1]}"),
+            actions.name(*self.sources, otherwise=f"ran {self.sources[1]}", tables=self.tables),
             user=describing.short(_account()),
             via=Event.Via.COMMAND,
             address=socket.gethostname(),

@@ -48,7 +48,7 @@ class Recorder:
         with ExitStack() as request.audit_stack:
             response = self.get_response(request)
         changes, named = getattr(request, "audit", (Changes(), None))
-        if response.status_code < 400 and (changes.tables or response.streaming):
+        if (changes.tables or response.streaming) and not 400 <= response.status_code < 500:
             self.record(request, response, changes, named)
         return response
 
@@ -65,7 +65,7 @@ class Recorder:
         named = describing.in_path(request.path_info, match.kwargs) if named is None else named
         record_request(
             request,
-            actions.name(f"{source} {variant}", source, otherwise=_plain(request)),
+            actions.name(f"{source} {variant}", source, otherwise=_plain(request), tables=changes.tables),
             project=match.kwargs.get("slug") or describing.project_of(changes.created),
             target=", ".join(named + describing.made(changes.created)),
             details=describing.details({**given, **match.kwargs}, changes.settings),

@@ -1,5 +1,6 @@
 """Log records as one JSON object a line."""
 
+import logging
 from contextvars import ContextVar
 from typing import Any
 
@@ -22,6 +23,7 @@ class Formatter(JsonFormatter):
     def __init__(self) -> None:
         names = {"levelname": "level", "name": "logger", "exc_info": "traceback"}
         super().__init__(["levelname", "name", "message"], rename_fields=names, timestamp="time")
+        logging.captureWarnings(True)  # or they would be plain lines among these
 
     def process_log_record(self, log_data: dict[str, Any]) -> dict[str, Any]:
         log_data.pop("request", None)  # Django's, which prints with its query string

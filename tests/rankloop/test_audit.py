@@ -2,9 +2,11 @@
 
 import json
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command, get_commands
 from django.db import connection
 from django.test import Client
@@ -16,6 +18,7 @@ from rankloop.accounts import services
 from rankloop.accounts.models import Role
 from rankloop.audit import actions
 from rankloop.audit.models import Event
+from rankloop.catalog import services as catalog
 from rankloop.jobs.models import Job
 from tests import tiny
 from tests.cast import load, tasks
@@ -61,7 +64,7 @@ def test_labels_reading_and_what_is_refused_leave_no_event(cast, project):
     assert cast.researcher.api("patch", "", {"k": 5}).status_code == 403
     assert cast.admin.api("patch", "", {"k": 50}).status_code == 400
     assert "Only another admin" in cast.admin.post(f"people/{cast.admin.user.memberships.get().pk}/", remove="").text
-    assert "The webhook is deleted" in cast.admin.post("settings/webhooks/7/delete/").text  # there was none
+    assert cast.admin.browser.post("/oidc/disconnect/").url == "/account/"  # there was nothing to disconnect
     assert "no snapshot" in cast.admin.get("export/", format="native", snapshot="absent").text
     cast.admin.get("quality/")
     assert not logged("action")
@@ -107,6 +110,17 @@ def test_commands_are_recorded_and_a_launch_also_if_its_job_fails(project, tmp_p
     capsys.readouterr()
     call_command("audit", "--action", "ported", "--limit", 1, "--json")
     assert [event["action"] for event in json.loads(capsys.readouterr().out)] == ["exported data"]
+
+
+def test_a_launch_is_named_by_its_run_and_one_that_is_refused_is_no_launch(cast, project, tiny_model):
+    load(project, tiny.records())
+    catalog.add_folder("tiny", Path(tiny_model))
+    text = SimpleUploadedFile("text.txt", b"Some text.")
+    assert "not a name" in cast.admin.post("rounds/new/", model="no such", preset="quick", upload=text).text
+    for path in ("forecast/", "runs/"):
+        assert cast.admin.api("post", path, {"method": "sft", "name": "mine", "model": "tiny"}).status_code < 300
+    assert logged("action") == [("added pretraining text",), ("launched a run",)]
+    assert "run mine" in Event.objects.get(details__model="tiny").target
 
 
 def test_a_route_that_has_no_name_yet_is_recorded_all_the_same(cast, monkeypatch):
