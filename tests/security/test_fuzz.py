@@ -119,9 +119,10 @@ def import_by_page(person, name, content, encoding=""):
     shown = page(person.post("import/", file=SimpleUploadedFile(name, content)))
     if not shown.redirect_chain:  # an empty file
         return None
-    key = shown.redirect_chain[-1][0].split("/")[-2]
-    assert person.api("post", "imports/preview/", {"upload": key, "encoding": encoding}).status_code in (200, 400)
-    if (started := person.api("post", "imports/", {"upload": key, "encoding": encoding})).status_code == 400:
+    asked = {"upload": shown.redirect_chain[-1][0].split("/")[-2]} | ({"encoding": encoding} if encoding else {})
+    assert person.api("post", "imports/preview/", asked).status_code in (200, 400)
+    if (started := person.api("post", "imports/", asked)).status_code == 400:
+        assert "no text encoding named" in started.json()["detail"]
         return None
     job = finish(Job.objects.get(pk=started.json()["id"]))
     assert not job.active, job.log()
@@ -167,6 +168,15 @@ def test_a_damaged_file_of_prompts_gives_records_or_a_refusal(tmp_path, random):
 def test_a_damaged_document_gives_text_or_a_problem(tmp_path, random):
     name, content, encoding = mutants.document_file(random)
     read_documents(tmp_path / "file", name, content, "" if encoding == "hex" else encoding)
+
+
+def test_text_that_looks_like_script_is_imported_and_stays_text(cast):
+    label = {"labeler": mutants.SCRIPT, "comment": mutants.SCRIPT, "ratings": [{mutants.SCRIPT: mutants.SCRIPT}] * 2}
+    row = dict.fromkeys(("prompt", "user_id", "source", "evidence", "demonstrations"), mutants.SCRIPT)
+    row |= {"responses": [{"text": mutants.SCRIPT + x, "model": mutants.SCRIPT} for x in "ab"]}
+    rows = [row | {"rankings": [label | {"ranks": [1, 2]}]}, row | {"prompt": "Why?"}, {"split": mutants.SCRIPT} | row]
+    job = import_by_page(cast.admin, "<img src=x onerror=a>.jsonl", mutants.WRITERS["jsonl"](rows))
+    assert [job.result[name] for name in ("prompts", "rankings", "tasks", "rejected_rows")] == [2, 1, 1, 1]
 
 
 @times(6)
