@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.views.decorators.http import require_POST, require_safe
 
 from labeling.access import ProjectRequest, model_scopes, requires
 from rankloop.accounts.models import Role
@@ -110,6 +110,7 @@ def compare(request: ProjectRequest) -> HttpResponse:
     return render(request, "training/compare.html", context | {"live": any(each.job.active for each in found)})
 
 
+@require_safe
 @requires(Role.ADMIN)
 def download(request: ProjectRequest, run: int) -> HttpResponseBase:
     return catalog_download.response(get_object_or_404(runs_of(request.project), pk=run).checkpoint)

@@ -6,6 +6,7 @@ from typing import Any
 from django.http import FileResponse, Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
 
 from labeling import generation
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes, requires
@@ -61,6 +62,7 @@ def rejected_file(job: Job) -> FileResponse:
     return FileResponse(path.open("rb"), as_attachment=True, content_type="application/jsonl")
 
 
+@require_safe
 @requires(Role.RESEARCHER)
 def rejected_rows(request: ProjectRequest, job: int) -> FileResponse:
     return rejected_file(get_object_or_404(Job, pk=job, scope=request.project.slug))
@@ -91,6 +93,7 @@ def download(export: Export) -> StreamingHttpResponse:
     return StreamingHttpResponse(chain([next(blocks, b"")], blocks), content_type=export.media_type, headers=headers)
 
 
+@require_safe
 @requires(Role.RESEARCHER)
 def export(request: ProjectRequest) -> HttpResponseBase:
     asked = "format" in request.GET

@@ -22,6 +22,14 @@ PAGES = """
     /account/inactive/                              GET anyone
     /account/password/                              GET user        POST user
     /account/tokens/{token}/revoke/                 POST owner
+    /account/email/                                 GET user        POST user
+    /account/email/{confirm_secret}/                GET user        POST user
+    /reset-password/                                GET anyone      POST anyone
+    /reset-password/{reset_secret}/                 GET anyone      POST anyone
+    /oidc/start/                                    POST anyone
+    /oidc/callback/                                 GET anyone
+    /oidc/disconnect/                               POST user
+    /audit/                                         GET site_admin
     /healthz                                        GET anyone
     /readyz                                         GET anyone
     /workers/                                       GET site_admin
@@ -101,6 +109,7 @@ PAGES = """
     P/settings/erase/                               GET admin       POST admin
     P/settings/webhooks/                            GET admin       POST admin
     P/settings/webhooks/{webhook}/delete/           POST admin
+    P/settings/audit/                               GET admin
     P/people/                                       GET admin       POST admin
     P/people/{member}/                              POST admin
     P/people/invitations/{invitation}/revoke/       POST admin
@@ -111,6 +120,7 @@ API = """
     /schema/                                        GET user
     /{nothing}                                      GET nobody
     /workers/                                       GET site_admin
+    /audit/                                         GET site_admin
     /tokens/                                        GET user        POST user
     /tokens/{token}/                                DELETE owner
     /projects/                                      GET user        POST site_admin
@@ -183,6 +193,7 @@ API = """
 
     P/webhooks/                                     GET admin       POST admin
     P/webhooks/{webhook}/                           DELETE admin
+    P/audit/                                        GET admin
     P/members/                                      GET admin
     P/members/{member}/                             PUT admin       DELETE admin
     P/invitations/                                  GET admin       POST admin

@@ -13,7 +13,7 @@ from rankloop.jobs.models import Job
 from tests.cast import finish
 from tests.security.markup import dangers_on_page
 from tests.security.rules import BY_SESSION, BY_TOKEN, RULES
-from tests.security.world import PRIVATE, files, send
+from tests.security.world import CLIENT_SECRET, KEY, PRIVATE, files, send
 
 pytestmark = pytest.mark.django_db
 
@@ -23,7 +23,6 @@ MEET |= {"anyone": RISING, "user": RISING[1:], "owner": ["labeler"], "nobody": [
 # So that a request which is let in has something to do.
 BODY = {"reason": "Why not", "action": "reject", "role": "researcher", "remove": "", "user_id": PRIVATE, "name": "new"}
 SILENT = ["/account/tokens/{token}/revoke/"]  # it does nothing, and answers as if it had
-KEY = "sk-test-0123456789abcdefghij"
 
 
 def routes(patterns, prefix=""):
@@ -48,14 +47,12 @@ def in_vain(response, known=""):
 @pytest.fixture(scope="module")
 def secrets(world):
     """The remote model's key and the webhook's secret have each been used in a job that failed."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("REMOTE_KEY", KEY)
-        assert "answered HTTP 401" in finish(world.failed_generation).error
-        webhooks.announce()
-        assert "HTTP 401" in finish(Job.objects.filter(kind="webhook").latest("id")).log()
-        hashed = [world.ids["invitation_secret"], world.ids["link_secret"], *(x.token for x in world.who.values())]
-        sessions = [person.browser.session.session_key for person in world.who.values()]
-        yield [KEY, settings.SECRET_KEY, world.webhook.secret[6:], *sessions, *hashed, *map(digest, hashed)]
+    assert "answered HTTP 401" in finish(world.failed_generation).error
+    webhooks.announce()
+    assert "HTTP 401" in finish(Job.objects.filter(kind="webhook").latest("id")).log()
+    hashed = [value for name, value in world.ids.items() if "secret" in name] + [x.token for x in world.who.values()]
+    sessions = [person.browser.session.session_key for person in world.who.values()]
+    return [KEY, CLIENT_SECRET, settings.SECRET_KEY, world.webhook.secret[6:], *sessions, *hashed, *map(digest, hashed)]
 
 
 def test_every_route_has_a_rule(world):
@@ -130,7 +127,7 @@ def test_ones_own_project_has_none_of_anothers_objects(world, ids):
         if set(re.findall(r"\{(\w+)\}", path)) - {"slug", "method", "assistant"} and "anyone" not in rules.values():
             for method in rules:
                 response = ask(world, "outsider", method, path, numbers | {"slug": "beta"})
-                absent = response.status_code == 404 or "upload is gone" in response.said or path in SILENT
+                absent = response.status_code in (404, 410) or "upload is gone" in response.said or path in SILENT
                 if not in_vain(response) or not absent:
                     faults.append((method, path, response.status_code, response.changes))
     assert not faults, "\n".join(map(str, faults))

@@ -4,6 +4,7 @@ import io
 import json
 import re
 from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache
 from types import SimpleNamespace
 
@@ -18,7 +19,8 @@ from labeling.importing.files import Options
 from labeling.models import Demonstration
 from rankloop import uploads
 from rankloop.accounts import services as accounts
-from rankloop.accounts.models import Role, Token
+from rankloop.accounts.models import MailLink, Role, Token
+from rankloop.audit.models import Event
 from rankloop.catalog import services as catalog
 from rankloop.jobs.models import Job, State
 from retrieval import building, corpora
@@ -28,6 +30,7 @@ from training import rounds, texts
 from training.models import Run
 
 PRIVATE = "zebra"  # is in all that only the project's members may know
+KEY, CLIENT_SECRET = "sk-test-0123456789abcdefghij", "client-9876543210"  # a remote model's, and single sign-on's
 REWARD = {"architectures": ["LlamaForSequenceClassification"], "id2label": {"0": "score"}}
 
 
@@ -62,6 +65,13 @@ def build(folder, server):
     webhook = webhooks.add(project, f"{server}/{PRIVATE}")
     ids["invitation_secret"] = people.invite(project, Role.LABELER, 9).split("/")[-2]
     ids["link_secret"] = accounts.sign_in_link(cast.labeler.user).split("/")[-2]
+    for purpose in MailLink.Purpose:
+        link = {
+            "user": cast.labeler.user,
+            "address": "a@example.org",
+            "expires_at": timezone.now() + timedelta(hours=1),
+        }
+        ids[f"{purpose.name.lower()}_secret"] = MailLink.issue(purpose=purpose, **link)[1]
     imported = import_file(project, [{"prompt": f"More {PRIVATE}"}, {"bad": PRIVATE}], f"{PRIVATE}.jsonl")
     ids["upload"] = uploads.stage("alpha", [(f"{PRIVATE}.txt", io.BytesIO(PRIVATE.encode()))])
     finish((snapshot := snapshots.take(project, f"{PRIVATE}-data")).job)
@@ -105,6 +115,7 @@ def build(folder, server):
         "text": text,
     }
     ids |= {name: each.pk for name, each in objects.items()}
+    Event.objects.create(user="admin", project="alpha", action=f"named the {PRIVATE}")
     yaks = corpora.create("yak-notes", "beta")
     return SimpleNamespace(yaks=yaks, project=project, other=other, who=who, ids=ids, start=start, **objects)
 
