@@ -112,6 +112,7 @@ def test_commands_are_recorded_and_a_launch_also_if_its_job_fails(project, tmp_p
     assert [event["action"] for event in json.loads(capsys.readouterr().out)] == ["exported data"]
 
 
+@pytest.mark.once_on_postgresql
 def test_a_launch_is_named_by_its_run_and_one_that_is_refused_is_no_launch(cast, project, tiny_model):
     load(project, tiny.records())
     catalog.add_folder("tiny", Path(tiny_model))

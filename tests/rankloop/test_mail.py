@@ -11,6 +11,7 @@ from django.utils import timezone
 from rankloop.accounts import services
 from rankloop.accounts.models import MailLink, User
 
+pytestmark = pytest.mark.once_on_postgresql
 OLD, NEW = "a long enough phrase", "another long phrase"
 TWICE = {"new_password1": NEW, "new_password2": NEW}
 

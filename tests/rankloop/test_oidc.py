@@ -11,6 +11,8 @@ from rankloop.accounts.models import Role, User
 from rankloop.audit.models import Event
 from tests.provider import provider
 
+pytestmark = pytest.mark.once_on_postgresql
+
 
 @pytest.fixture
 def oidc(settings, monkeypatch):
