@@ -12,7 +12,7 @@ from unittest import mock
 
 import torch
 
-from rankloop.errors import Interrupted, Refused
+from rankloop.errors import Interrupted
 from rankloop.ml.device import Compute
 from rankloop.ml.launcher import launch
 from rankloop.ml.options import SpreadOptions
@@ -49,12 +49,12 @@ def start(spec, channel):
 
 def exchange(spec, channel):
     """Until it is stopped."""
-    peers = Peers(torch.distributed.get_rank(), torch.distributed.get_world_size())
+    peers = Peers(torch.distributed.get_rank(), torch.distributed.get_world_size(), sharded=True)
     channel.send("pids", pids=peers.gather(os.getpid()))
-    if spec.get("refuse") and not peers.leads:
-        raise Refused("The second process says no.")
     while True:
         with peers.together(channel.stop):
+            if spec.get("too_much") and not peers.leads:
+                torch.empty(2**60, dtype=torch.uint8)
             channel.stop.wait(0.01)
 
 

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 import torch
 from torch import distributed
 from torch.multiprocessing import start_processes
+from tqdm import tqdm
 
 from rankloop.errors import Interrupted, Refused
 from rankloop.ml.hosts import BEAT_SECONDS, Ending, Hosts
@@ -64,6 +65,7 @@ def _work(local: int, plan: _Plan, stop: Connection, pipes: list[Connection]) ->
     for pipe in pipes:
         pipe.close()
     sys.stdout = sys.stderr  # which keeps nothing back when the process is killed
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, and the log would end with a warning that it leaked
 
     def deliver(event: dict[str, Any]) -> None:
         if leads or (not local and event["event"] == "progress"):
@@ -78,8 +80,8 @@ def _work(local: int, plan: _Plan, stop: Connection, pipes: list[Connection]) ->
     except Interrupted:
         ending = {"event": "stopped"}
     except Exception as error:
-        traceback.print_exc()
-        lost = isinstance(error, distributed.DistError) or "gloo/transport" in str(error)
+        if not (lost := isinstance(error, distributed.DistError) or "gloo/transport" in str(error)):
+            traceback.print_exc()
         ending = {"event": "lost" if lost else "failed", "message": f"{type(error).__name__}: {error}".splitlines()[0]}
     if leads or ending["event"] not in ("result", "stopped"):  # the first may still be saving
         own.send({"event": "ending", "ending": ending})

@@ -61,9 +61,9 @@ def test_a_stop_reaches_every_process():
     assert [psutil.pid_exists(pid) for pid in seen] == [False, False]
 
 
-def test_any_process_s_refusal_is_the_run_s():
-    with pytest.raises(Refused, match="The second process says no"):
-        several.start({"each": "exchange", "refuse": True}, Channel(lambda _: None))
+def test_the_second_process_s_refusal_reaches_the_user_while_the_first_waits():
+    with pytest.raises(Refused, match="ran out of memory; lower micro_batch_tokens"):
+        several.start({"each": "exchange", "too_much": True}, Channel(lambda _: None))
 
 
 @pytest.mark.parametrize("index", [0, 1])
