@@ -10,7 +10,9 @@ class Command(commands.Command):
     help = "Run jobs, without the pages."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--queue", action="append", choices=settings.JOB_SLOTS, help="default: all of them")
+        parser.add_argument(
+            "--queue", action="extend", nargs="+", choices=settings.JOB_SLOTS, help="default: all of them"
+        )
 
     def run(self, **options: Any) -> None:
         from rankloop.jobs.worker import work
