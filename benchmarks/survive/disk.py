@@ -34,7 +34,8 @@ def call(*arguments: Any) -> "subprocess.CompletedProcess[str]":
 
 
 def run(*arguments: Any) -> Any:
-    assert not (done := call(*arguments)).returncode, done.stderr
+    done = call(*arguments)
+    assert not done.returncode, done.stderr
     return json.loads(done.stdout)
 
 

@@ -29,7 +29,7 @@ class Setup:
     def __init__(self, folder: Path) -> None:
         self.folder, self.stack, [self.port] = folder, ExitStack(), free_ports(1)
         self.running: dict[str, subprocess.Popen[bytes]] = {}
-        self.env = {name: "" for name in ("DATABASE_URL", "REDIS_URL", "RANKLOOP_URL", "RANKLOOP_STORAGE_URL")}
+        self.env = dict.fromkeys(("DATABASE_URL", "REDIS_URL", "RANKLOOP_URL", "RANKLOOP_STORAGE_URL"), "")
         self.env |= {"RANKLOOP_SECRET_KEY": secrets.token_hex(32), "RANKLOOP_PRIVATE_WEBHOOKS": "true"}
         self.env |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
 

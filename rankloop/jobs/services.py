@@ -85,7 +85,7 @@ def recover() -> None:
         if not slots.held_here(job.slot) and (job.stale or slots.abandoned(job.slot)):
             put_back(Job.objects.filter(pk=job.pk, attempt=job.attempt), crashed=True)
     dismiss_followers()
-    for pk, title in Job.objects.filter(state=State.QUEUED, after__state__in=STOPPED).values_list("pk", "after__title"):
-        Job.objects.filter(pk=pk, state=State.QUEUED).update(
-            state=State.FAILED, finished_at=Now(), error=f"It needs “{title}”, which did not finish."
-        )
+    doomed = Job.objects.filter(state=State.QUEUED, after__state__in=STOPPED)
+    for pk, title, why in doomed.values_list("pk", "after__title", "after__error"):
+        error = f"It needs “{title}”, which did not finish. {why}".strip()
+        Job.objects.filter(pk=pk, state=State.QUEUED).update(state=State.FAILED, finished_at=Now(), error=error)
