@@ -30,7 +30,8 @@ def wait_for_all(attempt: Attempt) -> None:
 
 
 def _meeting() -> dict[str, Any]:
-    with socket.create_server(("", 0)) as free:
+    with socket.socket() as free:
+        free.bind(("", 0))
         return {"address": os.environ.get("RANKLOOP_ADDRESS") or socket.gethostname(), "port": free.getsockname()[1]}
 
 

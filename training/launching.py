@@ -10,6 +10,7 @@ from django.db import transaction
 from labeling import snapshots
 from labeling.exporting.pseudonyms import Pseudonyms
 from labeling.models import Project, Snapshot
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
@@ -162,16 +163,19 @@ def preview(project: Project, requests: list[Request], scopes: catalog.Scopes) -
 
 
 def _same_run(project: Project, name: str, fields: dict[str, Any]) -> Run | None:
-    """Asking again for an unfinished run goes on with it. A run that failed gives up its name."""
+    """Asking again for an unfinished run goes on with it. One that failed with no saved state gives up its name."""
     run = Run.objects.filter(project=project, checkpoint__name__iexact=name, checkpoint__ready=False).first()
-    if run and run.job.state == State.FAILED:
-        if not Job.objects.filter(after=run.job).exists():
-            jobs.discard(run.job)
-    elif run and all(getattr(run, key) == value for key, value in fields.items()):
+    if not run:
+        return None
+    failed = run.job.state == State.FAILED
+    saved = any(storage.sizes(folder / "resume.safetensors") for folder in run.job.attempt_folders())
+    if (saved or not failed) and all(getattr(run, key) == value for key, value in fields.items()):
         if run.job.resumable:
             jobs.resume(run.job)
             run.job.refresh_from_db()
         return run
+    if failed and not Job.objects.filter(after=run.job).exists():
+        jobs.discard(run.job)
     return None
 
 

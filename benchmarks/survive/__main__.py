@@ -13,10 +13,11 @@ FAULTS = {
     "jobs": jobs.killed,
     "servers": labeling.servers,
     "twice": jobs.twice,
+    "hosts": jobs.hosts,
     "disk": disk.full,
     "load": labeling.load,
 }
-NEED_SERVERS = ("servers", "load")
+NEED_SERVERS = ("servers", "hosts", "load")
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,8 +66,8 @@ def main(folder: Path, home: Path) -> None:
             done = call(*command)
             (home / "filler").unlink()
             message = done.stderr.strip().rpartition("\n")[2]
-            clear = "Traceback" not in done.stderr and ("disk is full" in message or "No space left" in message)
-            assert (done.returncode, clear, state()) == (1, True, before), (name, room, done.stderr)
+            clear = "Traceback" not in done.stderr and re.search("disk is full|no space left", message, re.I)
+            assert (done.returncode, bool(clear), state()) == (1, True, before), (name, room, done.stderr)
             assert not list(home.rglob("*.partial")), (name, room)
             messages.add(message)
         print(f"{name}: {' / '.join(sorted(messages))}", flush=True)

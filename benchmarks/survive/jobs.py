@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -210,3 +211,29 @@ def twice(setup: Setup) -> Iterator[str]:
             assert weights(setup, "frozen") == weights(setup, "undisturbed")
             assert setup.sql("SELECT COUNT(*) FROM training_point GROUP BY run_id") == [(300,), (300,)]
         yield f"{kind}, frozen for over {JOB_STALE_SECONDS} s and woken: one result, at attempt {end['attempts']}"
+
+
+def hosts(setup: Team) -> Iterator[str]:
+    """Jobs on two hosts, of which the one that joined is killed."""
+    prepare(setup)
+    setup.run("import", "p", write_lines(setup.folder / "p.jsonl", ({"prompt": f"Prompt {i}"} for i in range(1200))))
+    setup.start()
+    generate = ["generate", "p", "--model", "tiny", "--set=max_new_tokens=128", "--detach"]
+    cases = {
+        "generate": (generate, "(SELECT COUNT(*) FROM jobs_job WHERE leader_id > 0 AND done > 0) > 0"),
+        "train": ([*TRAIN, "spread", "--set=hosts=2", "--detach"], "done > 100"),
+    }
+    for kind, (command, midst) in cases.items():
+        job = in_the_midst(setup, kind, command, midst)
+        name = setup.holder(setup.one(f"SELECT id FROM jobs_job WHERE leader_id = {job} AND state = 'running'"))
+        for child in setup.kill(name):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        setup.start(name)
+        end = setup.finished(job)
+        if kind == "generate":
+            assert end["result"]["tasks"] == setup.one(f"SELECT COUNT(*) FROM {GENERATED}") == 1200
+        else:
+            assert setup.run("job", "log", job).count("Starting at step 0") == 1, "It started afresh."
+            assert setup.sql("SELECT COUNT(*), COUNT(DISTINCT step) FROM training_point") == [(300, 300)]
+        yield f"{kind}: one whole result, at attempt {end['attempts']}"

@@ -31,7 +31,7 @@ class Setup:
         self.running: dict[str, subprocess.Popen[bytes]] = {}
         self.env = dict.fromkeys(("DATABASE_URL", "REDIS_URL", "RANKLOOP_URL", "RANKLOOP_STORAGE_URL"), "")
         self.env |= {"RANKLOOP_SECRET_KEY": secrets.token_hex(32), "RANKLOOP_PRIVATE_WEBHOOKS": "true"}
-        self.env |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1"}
+        self.env |= {"HF_HUB_OFFLINE": "1", "OMP_NUM_THREADS": "1", "RANKLOOP_ADDRESS": "127.0.0.1"}
 
     def __enter__(self) -> Self:
         return self

@@ -18,7 +18,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from rankloop import files, sql
-from rankloop.jobs.models import Stored
+from rankloop.errors import Refused
+from rankloop.jobs.models import Job, State, Stored
 from rankloop.storage import bucket, copies
 
 Location = TypeVar("Location", str, str | None)
@@ -154,3 +155,11 @@ def check() -> str:
         return home
     bucket.check()
     return f"{settings.STORAGE_URL}, with copies in {home}"
+
+
+def check_choice() -> None:
+    """A process that looked in the wrong place would make backups without files, and checkpoints that nobody finds."""
+    if (in_bucket := Stored.objects.exists()) and not settings.STORAGE_URL:
+        raise Refused("This install keeps its files in a bucket; set RANKLOOP_STORAGE_URL here too.")
+    if settings.STORAGE_URL and not in_bucket and Job.objects.filter(state=State.SUCCEEDED).exists():
+        raise Refused("This install keeps its files in its home; to move them to a bucket, back it up and restore it.")

@@ -12,15 +12,18 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from labeling import generation
+from labeling import generation, snapshots
 from labeling.models import Candidate, Task
+from rankloop import storage
 from rankloop.catalog import services as catalog
 from rankloop.jobs import followers, sharing
 from rankloop.jobs.models import Job, Worker
 from retrieval import building, corpora, searching
+from tests import tiny
 from tests.cast import finish, load
 from tests.install import Install
 from tests.waiting import eventually
+from training import launching
 
 
 @pytest.fixture
@@ -48,6 +51,7 @@ def lead(monkeypatch):
             eventually(lambda: self.parts.filter(done=True).count() > 1 or followers.of(self.leader).exclude(error=""))
         return take(self, *arguments)
 
+    monkeypatch.setenv("RANKLOOP_ADDRESS", "127.0.0.1")
     monkeypatch.setattr(sharing, "WORTH_SECONDS", 0)
     monkeypatch.setattr(sharing.Sharing, "_next", after_the_follower)
 
@@ -80,3 +84,15 @@ def test_embedding_is_shared_and_gives_the_vectors_of_one_process(worker, lead, 
     lead(lambda: building.start(corpus, [("rows.jsonl", io.BytesIO(rows))], change))
     alone = np.load(Path(indexed(texts, encoder=tiny_encoder).folder, "vectors.npy"))
     np.testing.assert_allclose(searching.opened(corpus).dense.vectors, alone, atol=2e-3)
+
+
+@pytest.mark.once
+def test_a_run_takes_two_hosts_and_its_checkpoint_reaches_a_third(worker, lead, project, tiny_model, move_to):
+    load(project, tiny.records())
+    catalog.add_folder("tiny", Path(tiny_model))
+    finish(snapshots.take(project).job)
+    request = launching.Request("sft", "spread", "tiny", snapshot="v1", settings={"hosts": 2, "validations": 0})
+    job = lead(lambda: launching.launch(project, request, None).job)
+    assert (job.result["steps"] > 0, followers.of(job).get().slot != job.slot) == (True, True)
+    move_to("third")
+    assert Path(storage.local(catalog.resolve("spread", None).location), "model.safetensors").exists()
