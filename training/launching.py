@@ -132,10 +132,11 @@ def chain(request: Request) -> list[Request]:
     ]
 
 
-def _guard(request: Request, earlier: list[Request]) -> Request:
+def _guard(request: Request, earlier: list[Request], scopes: catalog.Scopes) -> Request:
     """The reward model's own run again, from another seed and on a resample. For one from elsewhere, a new one."""
     like = next((each for each in earlier if each.name == request.reward_model), None)
-    if not like and (run := Run.objects.filter(checkpoint__name__iexact=request.reward_model, method="rm").first()):
+    known = Run.objects.filter(checkpoint__in=catalog.visible(scopes), method="rm")
+    if not like and (run := known.filter(checkpoint__name__iexact=request.reward_model).first()):
         like = Request("rm", "", run.model, settings=run.options)
     like = like or Request("rm", "", request.model, preset=request.preset)
     other = {"seed": METHODS["rm"].options.parse(like.settings).seed + 1, "resample": True}
@@ -148,7 +149,7 @@ def check_all(project: Project, requests: list[Request], scopes: catalog.Scopes,
     whole: list[Request] = []
     for request in requests:
         if request.guard == NEW_GUARD and request.reward_model:
-            whole.append(_guard(request, whole))
+            whole.append(_guard(request, whole, scopes))
             request = replace(request, guard=whole[-1].name)
         whole.append(request)
     coming: dict[str, Any] = {}

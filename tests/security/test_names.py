@@ -272,3 +272,9 @@ def test_downloads_and_what_is_in_them_have_plain_names(world):
             names = zipfile.ZipFile(io.BytesIO(response.getvalue())).namelist()
             assert names
             assert all(re.fullmatch(r"(\w[\w.-]*/?)+", name) for name in names)
+
+
+def test_an_automatic_guard_copies_no_run_of_another_project(world, try_out):
+    body = WORKING[API + "runs/"] | {"reward_model": world.round.policy.reward_model, "guard": "auto"}
+    response = try_out("outsider", "/api/v1/projects/beta/runs/", body)
+    assert world.run.name not in response.said + str(response.passed_on)
