@@ -23,6 +23,7 @@ def set_role(project: Project, user: User, role: int | None) -> int:
     if membership.filter(role__gt=role or 0).exists():
         # Whoever has seen a link can use it, also under a new name, and nobody knows who has seen which.
         withdrawn, _ = open_invitations().filter(project=project, role__gt=role or 0).delete()
+        project.webhooks.filter(added_by=user).delete()  # they would go on telling its receiver about the project
     if role:
         project.memberships.update_or_create(user=user, defaults={"role": role})
     else:

@@ -25,13 +25,15 @@ def _last_assignment() -> int:
     return Assignment.objects.aggregate(last=Max("id", default=0))["last"]
 
 
-def add(project: Project, url: str) -> Webhook:
+def add(project: Project, url: str, by: Any = None) -> Webhook:
     outbound.check_url(url)
     if project.webhooks.count() >= MAX_PER_PROJECT:
         raise Refused(f"A project may have {MAX_PER_PROJECT} webhooks.")
     latest = project.rankings.order_by("-id").values_list("assignment", flat=True).first()
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    return project.webhooks.create(url=url, secret=secret, announced_assignment=(_finished(project) and latest) or 0)
+    return project.webhooks.create(
+        url=url, added_by=by, secret=secret, announced_assignment=(_finished(project) and latest) or 0
+    )
 
 
 def _queue(webhook: Webhook, kind: str, data: dict[str, Any]) -> None:

@@ -139,7 +139,8 @@ class Webhooks(ProjectView, generics.ListAPIView):
 
     @extend_schema(responses={201: NewWebhookSerializer})
     def post(self, request: Request, slug: str) -> Response:
-        return Response(NewWebhookSerializer(webhooks.add(self.project, self.given()["url"])).data, status=201)
+        added = webhooks.add(self.project, self.given()["url"], request.user)
+        return Response(NewWebhookSerializer(added).data, status=201)
 
 
 class DeleteWebhook(ProjectView, generics.DestroyAPIView):

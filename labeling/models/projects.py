@@ -138,6 +138,7 @@ class Snapshot(models.Model):
 class Webhook(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="webhooks")
     url = models.URLField(max_length=2000)
+    added_by = models.ForeignKey(User, models.SET_NULL, null=True, related_name="+")
     secret = models.CharField(max_length=60)  # signing needs it as it is, so it cannot be hashed
     announced_assignment = models.BigIntegerField(default=0)  # the project has finished anew once a later one is done
     tried_at = models.DateTimeField(null=True)

@@ -114,7 +114,7 @@ def webhook_list(request: ProjectRequest) -> HttpResponse:
     form, new = WebhookForm(posted(request)), None
     if form.is_valid():
         with refusals_on(form):
-            new = webhooks.add(request.project, form.cleaned_data["url"])
+            new = webhooks.add(request.project, form.cleaned_data["url"], request.user)
     context = {"form": form, "new": new, "webhooks": request.project.webhooks.order_by("id")}
     return render(request, "labeling/webhooks.html", context)
 

@@ -74,3 +74,14 @@ def test_a_removal_that_would_end_nothing_or_leave_no_admin_is_refused(cast):
     assert "role in every project" in cast.admin.api("delete", f"members/{member(cast.researcher)}/").json()["detail"]
     assert cast.admin.api("put", f"members/{member(cast.researcher)}/", {"role": "labeler"}).status_code == 200
     assert "Only another admin" in cast.admin.post(f"people/{member(cast.admin)}/", remove="").text
+
+
+@pytest.mark.parametrize("role", [None, Role.RESEARCHER])
+def test_the_webhooks_of_someone_who_is_no_longer_an_admin_are_deleted(cast, project, role):
+    second = Person("second", Role.ADMIN, project)
+    second.post("settings/webhooks/", url="https://receiver.invalid/by-page")
+    second.api("post", "webhooks/", {"url": "https://receiver.invalid/by-api"})
+    cast.admin.api("post", "webhooks/", {"url": "https://receiver.invalid/kept"})
+    assert project.webhooks.count() == 3
+    people.change_member(second.user.memberships.get(), role, by=cast.admin.user)
+    assert project.webhooks.get().url.endswith("kept")
