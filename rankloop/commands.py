@@ -11,8 +11,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 from django.core.serializers.json import DjangoJSONEncoder
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
+from rankloop import files, storage
 from rankloop.audit.shell import recording
 from rankloop.errors import Refused
 from rankloop.migrating import migrate
@@ -92,6 +93,7 @@ class Command(BaseCommand):
         try:
             if self.needs_database:
                 migrate()
+                storage.check_choice()
             with recording(type(self).__module__.rpartition(".")[2], options):
                 result = self.run(**options)
             if result is not None:
@@ -99,7 +101,10 @@ class Command(BaseCommand):
         except Refused as error:
             sys.exit(str(error))
         except OperationalError as error:
-            sys.exit(f"The database cannot be used: {redact(str(error).splitlines()[0])}")
+            full = connection.vendor == "sqlite" and files.is_full(settings.HOME)  # it may say only "disk I/O error"
+            sys.exit(
+                f"The database cannot be used: {'the disk is full.' if full else redact(str(error).splitlines()[0])}"
+            )
         except BrokenPipeError:  # as after `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)

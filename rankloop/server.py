@@ -13,6 +13,7 @@ from waitress.server import create_server
 from rankloop.accounts.services import DEFAULT_PORT, remember_address
 from rankloop.errors import Refused
 from rankloop.operations import shared_key
+from rankloop.storage import tidying
 from rankloop.text.decoding import MAX_FILE_BYTES
 
 THREADS = 8
@@ -47,6 +48,7 @@ def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) 
         raise Refused(f"Cannot listen on {host}:{port} ({error}); choose another with --port.") from None
     remember_address(f"http://127.0.0.1:{getattr(server, 'effective_port', port)}")
     shared_key.claim()
+    tidying.start()
     listening()
     if worker:
         threading.Thread(target=server.run, daemon=True).start()

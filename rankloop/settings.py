@@ -181,7 +181,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
 }
 
-# Kind of job: its function and its queue.
+# Kind of job: its function and its queue. Workers that join one run `follow` in the same module.
 JOB_KINDS = {
     "import": ("labeling.importing.job:run", "default"),
     "snapshot": ("labeling.snapshots:run", "default"),
@@ -189,14 +189,12 @@ JOB_KINDS = {
     "erase": ("labeling.erasure:run", "default"),
     "webhook": ("labeling.webhooks:run", "webhooks"),
     "index": ("retrieval.building:run", "index"),
-    "embed": ("retrieval.sharing:run", "index"),
     "generate": ("labeling.generation:run", "generate"),
     "judge": ("labeling.judging:run", "generate"),
     "order": ("training.selection:order", "generate"),
     "audit": ("training.selection:audit", "generate"),
     "evaluate": ("training.evaluations:run", "generate"),
     "train": ("training.job:run", "train"),
-    "host": ("training.hosts:run", "train"),
 }
 # Jobs that one device runs at once, by queue. Imports and generation never wait behind training.
 JOB_SLOTS = {"default": 4, "webhooks": 2, "index": 1, "generate": 1, "train": 1}

@@ -154,7 +154,7 @@ def killed(setup: Setup) -> Iterator[str]:
         ),
         "webhook": (shell(hook), "heartbeat_at > started_at", "", lambda _: deliveries == deliveries[:1] * 2),
     }
-    assert cases.keys() == JOB_KINDS.keys() - {"embed", "host"}, "Every kind of job needs a case."
+    assert cases.keys() == JOB_KINDS.keys(), "Every kind of job needs a case."
     for kind, (command, midst, halfway, holds) in cases.items():
         job = in_the_midst(setup, kind, command, midst)
         children, began = setup.kill(name := setup.holder(job)), time.monotonic()

@@ -16,7 +16,7 @@ from labeling.forms import GenerateForm, ImportForm, UploadForm
 from labeling.importing import files
 from labeling.importing import job as importing
 from labeling.importing.files import Options
-from rankloop import uploads
+from rankloop import storage, uploads
 from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
 from rankloop.errors import Refused
@@ -57,7 +57,7 @@ def preview(request: ProjectRequest, key: str) -> HttpResponse:
 
 
 def rejected_file(job: Job) -> FileResponse:
-    if not (path := importing.report_path(job)).exists():
+    if not (path := storage.fetch(importing.report_path(job))).exists():
         raise Http404("This job has no report of rejected rows.")
     return FileResponse(path.open("rb"), as_attachment=True, content_type="application/jsonl")
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import orjson
 from django.apps import apps
@@ -14,10 +14,11 @@ from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 
-from rankloop import commands, files, sql, storage
+from rankloop import files, sql, storage
 from rankloop.backup import FILES, FORMAT_VERSION, MANIFEST, TABLES, tables
 from rankloop.errors import Refused
 from rankloop.jobs.models import Worker
+from rankloop.migrating import migrate
 
 ROOTS = ("accounts.User", "jobs.Job", "catalog.Checkpoint", "retrieval.Corpus", "labeling.Project")
 
@@ -52,14 +53,15 @@ def _put_rows(archive: zipfile.ZipFile, about: dict[str, Any], say: Callable[[st
                 sql.execute(statement)
             for table in then:
                 say(name := table._meta.db_table)
-                with archive.open(f"{TABLES}/{name}.jsonl") as lines:
-                    count = sum(tables.load(table, about["tables"][name]["columns"], io.BufferedReader(lines)))
+                with archive.open(f"{TABLES}/{name}.jsonl") as file:
+                    lines = io.BufferedReader(cast(Any, file))  # zipfile's own readline is slow
+                    count = tables.load(table, about["tables"][name]["columns"], lines)
                 if count != about["tables"][name]["rows"]:
                     raise zipfile.BadZipFile(f"rows of {name} are missing")
             for statement in connection.ops.sequence_reset_sql(no_style(), then):
                 sql.execute(statement)
     finally:
-        commands.migrate()
+        migrate()
     if connection.vendor == "postgresql":
         sql.execute("ANALYZE")
 

@@ -59,13 +59,13 @@ def _converter(field: Any) -> Callable[[Any], Any] | None:
     return (lambda text: uuid.UUID(text).hex) if isinstance(field, models.UUIDField) else None
 
 
-def load(table: Table, names: list[str], lines: Iterable[bytes]) -> Iterator[int]:
-    """Yields the size of each batch."""
+def load(table: Table, names: list[str], lines: Iterable[bytes]) -> int:
+    count = 0
     fields = {field.column: field for field in table._meta.concrete_fields}
     converters = [(i, convert) for i, name in enumerate(names) if (convert := _converter(fields[name]))]
     for rows in chunks(map(orjson.loads, lines), BATCH):
         for i, convert in converters:
             for row in rows:
                 row[i] = row[i] and convert(row[i])
-        sql.insert_values(table, names, rows)
-        yield len(rows)
+        count += len(sql.insert_values(table, names, rows))
+    return count

@@ -37,7 +37,7 @@ def _linked(folder: Path) -> Sources:
         for part in storage.sizes(unit):
             with suppress(FileNotFoundError):  # a run has just replaced its saved state
                 os.link(unit / part, link := folder / str(len(found)))
-                found[storage.name_of(unit / part)] = partial(link.open, "rb")
+                found[storage.name_of(unit / part)] = partial(storage.read, link)
     return found
 
 

@@ -106,3 +106,16 @@ def test_wrong_keys_fail_a_job_and_an_outage_postpones_it(move_to, project, sett
         monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
         job = finish(snapshots.take(project).job)
     assert (job.state, job.crashes, job.not_before > timezone.now()) == ("queued", 0, True)
+
+
+def test_a_process_that_would_look_for_files_in_the_wrong_place_is_refused(move_to, project, settings):
+    url, settings.STORAGE_URL = settings.STORAGE_URL, ""
+    finish(snapshots.take(project).job)
+    storage.check_choice()
+    settings.STORAGE_URL = url
+    with pytest.raises(Refused, match="back it up and restore it"):
+        storage.check_choice()
+    finish(snapshots.take(project).job)
+    settings.STORAGE_URL = ""
+    with pytest.raises(Refused, match="set RANKLOOP_STORAGE_URL here too"):
+        storage.check_choice()

@@ -70,6 +70,16 @@ def test_asking_again_goes_on_with_a_run_and_a_failed_run_frees_its_name(launch,
     assert Run.objects.count() == 1
 
 
+def test_a_failed_run_with_a_saved_state_goes_on_also_in_more_processes(launch, project):
+    load(project, tiny.records())
+    job = Job.objects.get(pk=launch().json()["job"])
+    Job.objects.filter(pk=job.pk).update(state="failed", attempt=1)
+    job.attempt_folder(1).mkdir(parents=True)
+    (job.attempt_folder(1) / "resume.safetensors").write_text("state")
+    again = launch(settings={"processes": 2}).json()
+    assert (again["job"], again["state"], Run.objects.get().options["processes"]) == (job.pk, "queued", 2)
+
+
 def test_all_three_share_a_snapshot_and_wait_for_each_other(cast, launch, project):
     load(project, tiny.records())
     cast.admin.post("runs/new/all/", name="x", model="tiny", preset="quick")

@@ -23,6 +23,7 @@ DEVICE = "from rankloop.ml.device import Compute; print(Compute.choose())"
 
 def database() -> str:
     migrate()
+    files.check_choice()
     return f"{connection.display_name} {'.'.join(map(str, connection.get_database_version()))}"
 
 
