@@ -19,7 +19,7 @@ from common import Rankloop, write_lines
 from training_common import Stages, say
 
 from rankloop import doubt
-from rankloop.ml.loop import Loop
+from rankloop.ml.learning.loop import Loop
 from rankloop.ml.passes import Passes
 from rankloop.ml.process import Channel
 from rankloop.ml.rewarding import group_of

@@ -12,10 +12,10 @@ from typing import Any
 
 import torch
 
-from rankloop.ml import network
 from rankloop.ml.device import Compute
+from rankloop.ml.forward import network
+from rankloop.ml.learning.loop import Loop
 from rankloop.ml.loading import Source
-from rankloop.ml.loop import Loop
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import Sampling, sample
 from training.algorithms.train import prepare

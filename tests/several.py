@@ -14,9 +14,9 @@ import torch
 
 from rankloop.errors import Interrupted
 from rankloop.ml.device import Compute
-from rankloop.ml.launcher import launch
 from rankloop.ml.options import SpreadOptions
-from rankloop.ml.peers import Peers
+from rankloop.ml.parallel.launcher import launch
+from rankloop.ml.parallel.peers import Peers
 from rankloop.ml.process import Channel
 from training.algorithms.train import work
 
@@ -59,7 +59,7 @@ def exchange(spec, channel):
 
 
 def _short_of_memory():
-    from rankloop.ml import network
+    from rankloop.ml.forward import network
 
     forward = network.forward
 
@@ -73,7 +73,7 @@ def _short_of_memory():
 
 def _case(spec, second):
     """Only the second process is stopped, or is short of memory."""
-    from rankloop.ml.optimiser import Optimiser
+    from rankloop.ml.learning.optimiser import Optimiser
 
     found, update = {"events": [], "held": {}}, Optimiser.update
 

@@ -1,1 +1,1 @@
-"""The model core: loading, encoding, packing, sampling, scoring and the optimisation loop."""
+"""The model core. Here models are loaded, given tokens, sampled and scored; `learning` trains them."""

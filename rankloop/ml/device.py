@@ -11,9 +11,9 @@ import torch
 from torch import distributed
 
 from rankloop.errors import Refused
-from rankloop.ml import sharding
 from rankloop.ml.options import SpreadOptions
-from rankloop.ml.peers import ALONE, Peers
+from rankloop.ml.parallel import fsdp
+from rankloop.ml.parallel.peers import ALONE, Peers
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 HEADS = ("score", "classifier")
@@ -56,7 +56,7 @@ class Compute:
         return cls(torch.device(device), torch.bfloat16 if bf16 else torch.float32)
 
     def among(self, options: SpreadOptions) -> "Compute":
-        """As one of the processes that rankloop.ml.launcher started, in a precision that all of them have."""
+        """As one of the processes that rankloop.ml.parallel.launcher started, in a precision that all of them have."""
         if options.all_processes == 1:
             return self
         options.check_device(self.device.type, torch.cuda.device_count())
@@ -82,7 +82,7 @@ class Compute:
                 parameter.data = parameter.data.to(self.dtype)
         if not self.peers.sharded:
             return model.to(self.device)
-        sharding.shard(model, self.peers.mesh, self.dtype, [getattr(model, x) for x in HEADS if hasattr(model, x)])
+        fsdp.shard(model, self.peers.mesh, self.dtype, [getattr(model, x) for x in HEADS if hasattr(model, x)])
         return model
 
 

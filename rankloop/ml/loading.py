@@ -13,8 +13,9 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceC
 from transformers.utils import logging
 
 from rankloop.errors import Refused
-from rankloop.ml import network, shape
+from rankloop.ml import shape
 from rankloop.ml.encoding import Encoder, PairEncoder
+from rankloop.ml.forward import network
 
 PAD_TOKEN = "<|pad|>"
 # A bf16 checkpoint would stay bf16, in which small updates vanish.

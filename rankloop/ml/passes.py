@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rankloop.ml.packing import Group, runs
-from rankloop.ml.peers import ALONE, Peers
+from rankloop.ml.parallel.peers import ALONE, Peers
 
 
 @dataclass

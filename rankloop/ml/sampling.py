@@ -12,11 +12,11 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig
 
-from rankloop.ml.cache import PromptCache, Row
 from rankloop.ml.device import micro_batch_tokens
-from rankloop.ml.network import is_packed
-from rankloop.ml.peers import Peers
-from rankloop.ml.sharding import while_whole
+from rankloop.ml.forward.cache import PromptCache, Row
+from rankloop.ml.forward.network import is_packed
+from rankloop.ml.parallel.fsdp import while_whole
+from rankloop.ml.parallel.peers import Peers
 
 PLAIN_ROWS = 16
 WORD_BLOCK = 128

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
-from rankloop.ml import network
-from rankloop.ml.kernels import TargetLogProbabilities
+from rankloop.ml.forward import network
+from rankloop.ml.forward.kernels import TargetLogProbabilities
 from rankloop.ml.packing import Group, pack
-from rankloop.ml.sharding import one_pass
+from rankloop.ml.parallel.fsdp import one_pass
 
 Reading = tuple[list[int], int]  # a sequence, and how many of its last tokens are read
 

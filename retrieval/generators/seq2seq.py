@@ -17,10 +17,10 @@ from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForSeq2SeqLM
 
 from rankloop.errors import Refused
-from rankloop.ml import network
-from rankloop.ml.attention import additive
 from rankloop.ml.device import micro_batch_tokens
-from rankloop.ml.kernels import ACTIVATIONS, RMSNorm
+from rankloop.ml.forward import network
+from rankloop.ml.forward.attention import additive
+from rankloop.ml.forward.kernels import ACTIVATIONS, RMSNorm
 from rankloop.ml.loading import SAFE, Source, explained
 from rankloop.ml.packing import Group, runs
 from rankloop.ml.shape import SEQ2SEQ_TYPES

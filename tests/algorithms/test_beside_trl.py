@@ -8,7 +8,7 @@ from datasets import Dataset
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
 from trl import DPOConfig, DPOTrainer, RewardConfig, RewardTrainer, SFTConfig, SFTTrainer
 
-from rankloop.ml.optimiser import Optimiser
+from rankloop.ml.learning.optimiser import Optimiser
 from tests import tiny
 
 # Each ends a turn with the stop token alone; TRL would learn any newline after it, which sampling never reaches.

@@ -5,10 +5,11 @@ import torch
 from safetensors.torch import load_file
 
 from rankloop.errors import Refused
-from rankloop.ml import loop, network
 from rankloop.ml.device import Compute
+from rankloop.ml.forward import network
+from rankloop.ml.learning import loop
 from rankloop.ml.loading import Source
-from rankloop.ml.peers import out_of_memory
+from rankloop.ml.parallel.peers import out_of_memory
 from training.algorithms.reward import Reward
 
 CONSTANT = {"warmup": 0, "final_rate": 1, "validations": 0}

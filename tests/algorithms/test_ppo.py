@@ -6,9 +6,9 @@ import torch
 from safetensors.torch import load_file
 
 from rankloop.errors import Refused
-from rankloop.ml.kernels import TargetLogProbabilities
+from rankloop.ml.forward.kernels import TargetLogProbabilities
+from rankloop.ml.learning.loop import Loop
 from rankloop.ml.loading import Source
-from rankloop.ml.loop import Loop
 from rankloop.ml.packing import Group
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import draw

@@ -5,8 +5,8 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from rankloop.errors import Interrupted, Refused
-from rankloop.ml import saves
-from rankloop.ml.peers import decoded, encoded
+from rankloop.ml.learning import saves
+from rankloop.ml.parallel.peers import decoded, encoded
 from rankloop.ml.process import Channel
 
 ONLINE = {"minibatches": 2, "max_new_tokens": 6, "ptx_length": 16, "kl_target": 0.001, "kl_horizon": 8}

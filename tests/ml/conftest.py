@@ -1,8 +1,8 @@
 import pytest
 
 from rankloop.ml.device import Compute
+from rankloop.ml.forward.network import PACKED_TYPES
 from rankloop.ml.loading import Source
-from rankloop.ml.network import PACKED_TYPES
 from tests import tiny
 
 ARCHITECTURES = {kind: {"kind": kind} for kind in PACKED_TYPES} | {

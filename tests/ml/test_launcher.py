@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 from rankloop.errors import Interrupted, Refused
-from rankloop.ml import hosts
-from rankloop.ml.hosts import Hosts
+from rankloop.ml.parallel import hosts
+from rankloop.ml.parallel.hosts import Hosts
 from rankloop.ml.process import Channel
 from tests import several
 

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoModelForCausalLM
 
-from rankloop.ml import attention, network
 from rankloop.ml.device import Compute
+from rankloop.ml.forward import attention, network
+from rankloop.ml.forward.network import PACKED_TYPES, is_packed
 from rankloop.ml.loading import Source
-from rankloop.ml.network import PACKED_TYPES, is_packed
 from rankloop.ml.packing import Group, pack, runs
 from rankloop.ml.scoring import rewards, token_log_probabilities
 from tests import tiny

@@ -2,8 +2,8 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from rankloop.ml import cache, kernels
 from rankloop.ml.device import Compute
+from rankloop.ml.forward import cache, kernels
 from rankloop.ml.packing import Group
 from rankloop.ml.sampling import Sampling, draw, sample
 from rankloop.ml.scoring import token_log_probabilities

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rankloop.ml.loop import Validation
+from rankloop.ml.learning.loop import Validation
 from rankloop.ml.packing import Group
 from rankloop.ml.scoring import response_log_probabilities
 from training.algorithms.config import DPOOptions

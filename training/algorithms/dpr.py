@@ -15,9 +15,9 @@ from torch.nn.functional import cross_entropy
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
 from rankloop.evidence import Passage, titled
-from rankloop.ml.loop import Metrics, Objective, Validation
+from rankloop.ml.learning.loop import Metrics, Objective, Validation
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.packing import Group
-from rankloop.ml.weights import Trainable
 from retrieval.engine import dense, quality
 from retrieval.engine.encoders import Tower
 from retrieval.engine.index import Index

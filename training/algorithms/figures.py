@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from torch import Tensor
 
-from rankloop.ml.loop import Metrics
+from rankloop.ml.learning.loop import Metrics
 from rankloop.ranks import Pair
 from rankloop.resampling import Array, interval, resampled_sums
 

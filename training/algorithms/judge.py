@@ -5,10 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
+from rankloop.ml.learning.one_base import load_changes, share
 from rankloop.ml.packing import Group
 from rankloop.ml.sampling import Sample
 from rankloop.ml.scoring import rewards
-from rankloop.ml.sharing import load_changes, share
 from training.algorithms.data import Inputs
 from training.algorithms.prompts import Prompt
 

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor
 
-from rankloop.ml.loop import Metrics, Objective, Validation
+from rankloop.ml.learning.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms import ppo_math

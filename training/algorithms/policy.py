@@ -10,14 +10,14 @@ import torch
 from torch import Tensor
 
 from rankloop.errors import Refused
-from rankloop.ml.loop import Diverged, Metrics, Validation
+from rankloop.ml.learning.loop import Diverged, Metrics, Validation
+from rankloop.ml.learning.one_base import save_changes, share
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.packing import Group
 from rankloop.ml.rewarding import Scorer
 from rankloop.ml.sampling import Sample, Sampling, sample_among
 from rankloop.ml.scoring import token_log_probabilities
 from rankloop.ml.seeds import derive_seed
-from rankloop.ml.sharing import save_changes, share
-from rankloop.ml.weights import Trainable
 from training.algorithms.config import AnchoredOptions, PolicyOptions
 from training.algorithms.data import SHOWN, Inputs, shuffled
 from training.algorithms.judge import Judge

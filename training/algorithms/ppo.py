@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from rankloop.ml.learning.one_base import share
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.scoring import token_values
-from rankloop.ml.sharing import share
-from rankloop.ml.weights import Trainable
 from training.algorithms import ppo_math
 from training.algorithms.config import PPOOptions
 from training.algorithms.data import Inputs

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from rankloop.ml.loop import Metrics, Objective
+from rankloop.ml.learning.loop import Metrics, Objective
 from rankloop.ml.packing import Group
 from rankloop.ranks import Pair
 from training.algorithms import figures

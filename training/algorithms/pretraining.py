@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from rankloop.errors import Refused
-from rankloop.ml.loop import Metrics
+from rankloop.ml.learning.loop import Metrics
 from rankloop.ml.packing import Group
 from rankloop.ml.passes import Passes
 from rankloop.ml.scoring import token_log_probabilities

@@ -14,9 +14,9 @@ from torch.nn.functional import cosine_similarity
 
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
-from rankloop.ml import network
-from rankloop.ml.loop import Metrics, Objective, Validation
-from rankloop.ml.weights import Trainable
+from rankloop.ml.forward import network
+from rankloop.ml.learning.loop import Metrics, Objective, Validation
+from rankloop.ml.learning.weights import Trainable
 from retrieval.engine import answers, quality
 from retrieval.engine.encoders import Tower
 from retrieval.engine.index import Index

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from rankloop.ml.loop import Validation
+from rankloop.ml.learning.loop import Validation
+from rankloop.ml.learning.one_base import save_changes
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.packing import Group
 from rankloop.ml.rewarding import group_of
 from rankloop.ml.scoring import rewards
-from rankloop.ml.sharing import save_changes
-from rankloop.ml.weights import Trainable
 from training.algorithms.config import RewardOptions
 from training.algorithms.data import SHOWN, Inputs, shuffled
 from training.algorithms.preference import Preference, by_prompt

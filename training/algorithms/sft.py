@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from rankloop.ml.loop import Metrics, Objective, Validation
+from rankloop.ml.learning.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group
 from rankloop.ml.rewarding import group_of
 from rankloop.ml.scoring import token_log_probabilities

@@ -12,18 +12,18 @@ import torch
 
 from rankloop.errors import Refused
 from rankloop.ml.device import Compute, memory, micro_batch_tokens
-from rankloop.ml.launcher import launch
+from rankloop.ml.learning.saves import needing_room
 from rankloop.ml.options import LoopOptions
+from rankloop.ml.parallel.launcher import launch
 from rankloop.ml.passes import Passes
 from rankloop.ml.process import Channel
-from rankloop.ml.saves import needing_room
 from training.algorithms.config import METHODS
 from training.algorithms.cost import Cost
 from training.algorithms.machine import describe
 
 # These bring in transformers, whose seconds and memory a process that only launches others is spared.
 if TYPE_CHECKING:
-    from rankloop.ml.loop import Objective
+    from rankloop.ml.learning.loop import Objective
     from training.algorithms.data import Inputs
 
 HEADROOM = 0.85
@@ -81,7 +81,7 @@ def train(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
 
 def work(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """What each of the run's processes does."""
-    from rankloop.ml.loop import Loop
+    from rankloop.ml.learning.loop import Loop
 
     channel.progress("Loading models and data")
     objective, inputs, options = prepare(spec)

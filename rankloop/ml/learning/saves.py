@@ -14,7 +14,7 @@ from torch import Tensor
 
 from rankloop.errors import Refused
 from rankloop.files import writing
-from rankloop.ml.peers import ALONE, Peers, decoded, encoded
+from rankloop.ml.parallel.peers import ALONE, Peers, decoded, encoded
 
 STATE = "state"  # the tensor that holds the JSON; a safetensors header is limited to 100 MB
 FORMAT_VERSION = 1

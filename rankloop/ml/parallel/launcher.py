@@ -20,7 +20,7 @@ from torch.multiprocessing import start_processes
 from tqdm import tqdm
 
 from rankloop.errors import Interrupted, Refused
-from rankloop.ml.hosts import BEAT_SECONDS, Ending, Hosts
+from rankloop.ml.parallel.hosts import BEAT_SECONDS, Ending, Hosts
 from rankloop.ml.process import Channel, outcome
 
 

@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.functional import linear
 
-from rankloop.ml.sharding import is_sharded
+from rankloop.ml.parallel.fsdp import is_sharded
 
 FILE = "lora/changes.safetensors"  # in a folder, since some servers load every safetensors file at the top
 

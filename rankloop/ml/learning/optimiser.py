@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils import clip_grads_with_norm_, get_total_norm
 
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.options import LoopOptions
-from rankloop.ml.weights import Trainable
 
 
 def learning_rate(step: int, steps: int, options: LoopOptions) -> float:

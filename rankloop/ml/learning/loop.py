@@ -13,15 +13,15 @@ from typing import Any, TypeVar
 from torch import Tensor
 
 from rankloop.errors import Interrupted, Refused
-from rankloop.ml import network
-from rankloop.ml.optimiser import Optimiser, learning_rate
+from rankloop.ml.forward import network
+from rankloop.ml.learning.optimiser import Optimiser, learning_rate
+from rankloop.ml.learning.saves import Save
+from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.options import LoopOptions
+from rankloop.ml.parallel.fsdp import is_sharded
+from rankloop.ml.parallel.peers import PeerOutOfMemory, out_of_memory
 from rankloop.ml.passes import Passes
-from rankloop.ml.peers import PeerOutOfMemory, out_of_memory
 from rankloop.ml.process import Channel
-from rankloop.ml.saves import Save
-from rankloop.ml.sharding import is_sharded
-from rankloop.ml.weights import Trainable
 
 T = TypeVar("T")
 Metrics = dict[str, float]

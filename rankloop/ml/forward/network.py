@@ -16,10 +16,10 @@ from torch.utils.checkpoint import checkpoint
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.pytorch_utils import Conv1D
 
-from rankloop.ml.attention import TreeAttention
-from rankloop.ml.kernels import ACTIVATIONS, Gate, RMSNorm, Rotary, project
+from rankloop.ml.forward.attention import TreeAttention
+from rankloop.ml.forward.kernels import ACTIVATIONS, Gate, RMSNorm, Rotary, project
 from rankloop.ml.packing import Tree, pack
-from rankloop.ml.sharding import is_sharded
+from rankloop.ml.parallel.fsdp import is_sharded
 
 # (layer, query, key, value, scale, sliding window) to output; each tensor is [tokens, heads, head size].
 Attend = Callable[[int, Tensor, Tensor, Tensor, float, int | None], Tensor]

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from rankloop.ml import network
-from rankloop.ml.attention import TreeAttention, additive
+from rankloop.ml.forward import network
+from rankloop.ml.forward.attention import TreeAttention, additive
 from rankloop.ml.packing import pack
 
 BYTES = 2 * 2**30  # where the device does not say what is free

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from rankloop.ml.device import Compute
-from rankloop.ml.network import is_packed
-from rankloop.ml.sharing import Changes
+from rankloop.ml.forward.network import is_packed
+from rankloop.ml.learning.one_base import Changes
 
 LORA_SCALE = 2
 HEAD = {"score", "classifier", "pre_classifier", "pooler"}  # a scalar head may be new, so LoRA trains it whole
