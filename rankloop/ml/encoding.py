@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from jinja2 import TemplateError
 
 from rankloop.errors import Refused
+from rankloop.evidence import Messages
+from rankloop.fitting import first_fit
 from rankloop.ml.packing import Group
-
-Messages = list[dict[str, str]]
 
 # For a model that has no chat template. It is saved with the checkpoint, so plain transformers builds the same prompt.
 PLAIN_TEMPLATE = (
@@ -61,14 +62,14 @@ class Encoder:
         """The turns that fit and their ids; both are empty if none do."""
         system = messages[:1] if messages[0]["role"] == "system" else []
         turns = messages[len(system) :]
-        for start, message in enumerate(turns):
-            if start == 0 or message["role"] == "user":
-                try:
-                    ids = self.prompt(system + turns[start:])
-                except TemplateError:  # some templates refuse a system message, or two user turns in a row
-                    break
-                if len(ids) <= room:
-                    return system + turns[start:], ids
+        starts = [start for start, message in enumerate(turns) if start == 0 or message["role"] == "user"]
+
+        def encoded(start: int) -> list[int] | None:
+            return ids if len(ids := self.prompt(system + turns[start:])) <= room else None
+
+        with suppress(TemplateError):  # some templates refuse a system message, or two user turns in a row
+            if found := first_fit(starts, encoded):
+                return system + turns[found[0] :], found[1]
         return [], []
 
     def fit(self, messages: Messages, room: int) -> list[int] | None:

@@ -1,10 +1,10 @@
 """Putting passages into a chat model's prompt."""
 
-from bisect import bisect_left
 from collections.abc import Callable
 from typing import TypeVar
 
 from rankloop.evidence import Messages, Passage, grounded
+from rankloop.fitting import first_fit
 from retrieval.generators.base import Order
 
 T = TypeVar("T")
@@ -22,11 +22,9 @@ def with_sources(order: Order, fit: Callable[[Messages], T | None]) -> tuple[T |
         shown = {n: x | {"text": x["text"][:characters]} for n, x in request.numbered(passages).items()}
         return fit(grounded(request.messages, shown))
 
-    for count in range(len(sources), 0, -1):
-        if prompt := fitted(sources[:count]):
-            return prompt, sorted(request.numbered(sources[:count], show=True))
+    if found := first_fit(range(len(sources), 0, -1), lambda count: fitted(sources[:count])):
+        return found[1], sorted(request.numbered(sources[: found[0]], show=True))
     lengths = range(LEAST_CHARACTERS, len(sources[0]["text"]) if sources else 0)
-    fitting = bisect_left(lengths, True, key=lambda length: not fitted(sources[:1], length))
-    if fitting and (prompt := fitted(sources[:1], lengths[fitting - 1])):
-        return prompt, list(request.numbered(sources[:1], show=True))
+    if found := first_fit(lengths[::-1], lambda length: fitted(sources[:1], length)):
+        return found[1], list(request.numbered(sources[:1], show=True))
     return fit(request.messages), []

@@ -68,3 +68,19 @@ def test_all_turns_adds_the_replies_that_were_kept_and_nothing_of_the_users(temp
     assert [response for _, response in group.turns] == [encoder.response(x) for x in ("one", "two", "three")]
     assert [prompt for prompt, _ in group.turns] == [encoder.prompt(messages[2:end]) for end in (3, 5, 7)]
     assert len(encoder.group(messages, ["three"], 150).turns) == 1
+
+
+def test_the_longest_end_of_a_long_conversation_is_found_in_a_few_tries(encoder, monkeypatch):
+    messages = [{"role": ("user", "assistant")[i % 2], "content": f"Turn {i}"} for i in range(201)]
+    for start in (0, 2, 150, 200):
+        expected = encoder.prompt(messages[start:])
+        assert encoder.fit(messages, len(expected)) == encoder.fit(messages, len(expected) + 9) == expected
+    prompt, tries = encoder.prompt, []
+    monkeypatch.setattr(encoder, "prompt", lambda given: tries.append(1) or prompt(given))
+    assert encoder.fit(messages, 5) is None
+    assert len(tries) < 10
+
+
+def test_a_prompt_that_the_template_refuses_is_left_out():
+    encoder = Encoder(tiny.tokenizer("{{ raise_exception('No.') if messages[0]['role'] == 'system' else 'ok' }}"))
+    assert encoder.fit([{"role": "system", "content": "Be brief."}, user("a"), user("b")], 99) is None
