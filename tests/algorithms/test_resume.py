@@ -122,3 +122,8 @@ def test_a_disk_with_no_room_is_refused_and_the_earlier_save_stays(run, begun, t
         attempt()
     assert begun.read_bytes() == before
     assert {path.name for path in folder.iterdir()} <= {"snapshot.jsonl", "good.safetensors"}
+
+
+def test_a_stop_after_the_last_step_lets_the_model_be_saved(run):
+    channel = Channel(lambda event: event.get("message") == "Saving" and channel.stop.set())
+    assert load_file(f"{run('rm', channel=channel).path}/model.safetensors")

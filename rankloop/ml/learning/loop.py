@@ -4,7 +4,8 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
@@ -114,8 +115,6 @@ class Loop:
         self.resume, self.good = (Save(f"{x}.safetensors", folder, earlier, self.peers) for x in ("resume", "good"))
         self.good_figures: Metrics = self.good.state()
         self.keep_again = 0.0
-        for trainable in objective.trainables.values():
-            trainable.model.get_input_embeddings().register_forward_pre_hook(partial(_check, channel, trainable.model))
 
     def run(self) -> Position:
         """Train to the end, and leave the models with the weights that the run ends with."""
@@ -124,7 +123,8 @@ class Loop:
             "started", step=self.at.step, validated=self.at.validated, steps=self.steps, counts=self.objective.counts
         )
         try:
-            self._train()
+            with self._stoppable():
+                self._train()
         except Interrupted:
             if self.at.step:
                 self._save()
@@ -141,6 +141,15 @@ class Loop:
         else:
             self.optimiser.load(self.optimiser.average.items())
         return self.at
+
+    @contextmanager
+    def _stoppable(self) -> Iterator[None]:
+        """Only while the loop runs: a stop in the export would save nothing, and leave other processes waiting."""
+        with ExitStack() as hooks:
+            for model in (each.model for each in self.objective.trainables.values()):
+                check = partial(_check, self.channel, model)
+                hooks.enter_context(model.get_input_embeddings().register_forward_pre_hook(check))
+            yield
 
     def _train(self) -> None:
         count = self.options.validations
