@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import IO, Any, cast
 
 from rankloop.errors import Refused
@@ -42,6 +43,11 @@ class Row:
     problem: str = ""
     sheet: str = ""
     cells: bool = False  # from a table, where an empty value is no value and a list is written as JSON
+
+
+def suffix(name: str) -> str:
+    """`.csv` for `Prompts.CSV.gz`."""
+    return PurePosixPath(name.lower().removesuffix(".gz")).suffix
 
 
 def check_size(size: int, name: str) -> None:

@@ -96,6 +96,14 @@ def _html(source: bytes | str) -> Text:
     return Text(clean_text(text), clean_text(" ".join(page.title.get_text().split())) if page.title else "")
 
 
+def _web_page(path: Path) -> Text:
+    with path.open("rb") as file, decoding.unpacked(file) as stream:
+        source = stream.read(MAX_BYTES)
+        if stream.read(1):
+            raise Refused(f"The file unpacks to more than the limit of {MAX_BYTES // 2**20:,} MiB; split it.")
+    return _html(source)
+
+
 def _docx(path: Path) -> Text:
     import mammoth
 
@@ -116,7 +124,7 @@ def _plain(path: Path, encoding: str) -> Text:
 
 
 def read(path: Path, name: str, encoding: str = "") -> Text:
-    suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+    suffix = decoding.suffix(name)
     if path.stat().st_size > (limit := MAX_PDF_BYTES if suffix == ".pdf" else MAX_BYTES):
         raise Refused(f"The file is larger than the limit of {limit // 2**20:,} MiB; split it.")
     if suffix == ".pdf":
@@ -124,7 +132,7 @@ def read(path: Path, name: str, encoding: str = "") -> Text:
     elif suffix == ".docx":
         found = _docx(path)
     elif suffix in (".html", ".htm", ".xhtml"):
-        found = _html(path.read_bytes())
+        found = _web_page(path)
     elif suffix in PLAIN:
         found = _plain(path, encoding)
     else:

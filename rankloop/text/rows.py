@@ -13,7 +13,7 @@ from rankloop.text.clean import clean_text
 from rankloop.text.decoding import Row
 
 HEAD = 2**16
-BINARY = {b"PAR1": ".parquet", b"PK\x03\x04": ".xlsx", b"\xd0\xcf\x11\xe0": ".xls"}
+PARQUET, XLSX, XLS = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how such a file starts
 LOOKS_LIKE_JSON = re.compile(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"')
 
 
@@ -44,8 +44,8 @@ class Reader:
             start = stream.peek(4)[:4]
             if start == b"%PDF":
                 raise Refused("A PDF has no rows; save its prompts as a spreadsheet or as text, one a line.")
-            if start in BINARY:
-                yield from self._binary(stream, BINARY[start], packed=stream is not file)
+            if start in (PARQUET, XLSX, XLS):
+                yield from self._binary(stream, start == PARQUET, packed=stream is not file)
                 return
             with decoding.open_text(stream, self.encoding) as text:
                 for number, row in enumerate(self._text(text)):
@@ -53,7 +53,7 @@ class Reader:
                         self.position = file.tell()
                     yield row
 
-    def _binary(self, stream: Any, suffix: str, packed: bool) -> Iterator[Row]:
+    def _binary(self, stream: Any, is_parquet: bool, packed: bool) -> Iterator[Row]:
         def advance(share: float) -> None:
             self.position = int(share * self.size)
 
@@ -63,12 +63,12 @@ class Reader:
                 with (path := Path(folder, "unpacked")).open("wb") as copy:
                     while block := stream.read(2**20):
                         decoding.check_size(copy.tell() + copy.write(block), "Unpacked, it")
-            yield from tables.parquet(path, advance) if suffix == ".parquet" else tables.spreadsheet(path, self.known)
+            yield from tables.parquet(path, advance) if is_parquet else tables.spreadsheet(path, self.known)
 
     def _text(self, text: IO[str]) -> Iterator[Row]:
         head = text.read(HEAD)
         text.seek(0)
-        suffix = Path(self.name.lower().removesuffix(".gz")).suffix
+        suffix = decoding.suffix(self.name)
         if suffix in (".json", ".jsonl", ".ndjson") or LOOKS_LIKE_JSON.match(head):
             return json_rows.rows(text, head)
         delimiter, header = tables.find_delimiter(head, self.known)

@@ -35,7 +35,8 @@ OPTIONAL = regex.compile(
 )
 ASCII_WORD = re.compile("()([a-z0-9]+)")  # the same within ASCII; `regex` gives up the GIL at every call
 POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b")
-LETTER, HAN, DIGIT = regex.compile(r"\X"), regex.compile(r"\p{Han}"), regex.compile(r"\p{Nd}")
+LETTER, HAN = regex.compile(r"\X"), regex.compile(r"\p{Han}")
+DIGIT = re.compile(r"\d")  # those that `int` knows; `regex` has a later Unicode
 # The article, alone or after and, by, like, so or for; or "and" alone. Then the endings, in the order they come off.
 ARABIC_PREFIX = regex.compile("^(?:(?:[وبكف]?ال|لل)(?=..)|و(?=...))")
 ARABIC_SUFFIXES = ("ها", "ان", "ات", "ون", "ين", "يه", "ه", "ي")  # noqa: RUF001

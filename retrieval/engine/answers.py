@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import regex
 
@@ -27,11 +28,11 @@ def f1(text: str, answers: Sequence[str]) -> float:
     return max(against(Counter(words(answer))) for answer in answers)
 
 
+@lru_cache(4096)  # a step of DPR holds each of its passages against each of its questions
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(PUNCTUATION.sub(' ', text)))} "
+
+
 def holds(text: str, answers: Sequence[str]) -> bool:
     """Whether a passage has one of the answers in it, in whole words."""
-
-    def spaced(own: str) -> str:
-        return f" {' '.join(words(PUNCTUATION.sub(' ', own)))} "
-
-    whole = spaced(text)
-    return any(wanted.strip() and wanted in whole for wanted in map(spaced, answers))
+    return any(wanted.strip() and wanted in _spaced(text) for wanted in map(_spaced, answers))

@@ -18,9 +18,12 @@ MAYBE_UNSPACED = re.compile("[\u0e00-\u19ff\u2e80-\U0003ffff]")  # a range is fa
 SOFT_BREAK = re.compile(r"""(?<![.!?\u3002\uff01\uff1f\u061f\u2026"\u201d\s])\s++(?![-*#\u2022]|\d+[.)] )""")
 
 
+def _is_spaced(text: str) -> bool:
+    return text.isascii() or not MAYBE_UNSPACED.search(text)
+
+
 def count_words(text: str) -> int:
-    spaced = text.isascii() or not MAYBE_UNSPACED.search(text)
-    words = len((text if spaced else UNSPACED_LETTER.sub(" x ", text)).split())
+    words = len((text if _is_spaced(text) else UNSPACED_LETTER.sub(" x ", text)).split())
     return max(words, len(text) // LONG_WORD)
 
 
@@ -39,7 +42,7 @@ class Cutter:
         if len(text) > LONG_WORD * tokens:
             return False
         # Most rows are short and plain, and their spaces are quicker to count than their words.
-        plain = self.count is count_words and (text.isascii() or not MAYBE_UNSPACED.search(text)) and text.isprintable()
+        plain = self.count is count_words and _is_spaced(text) and text.isprintable()
         return (plain and text.count(" ") < tokens) or self.count(text) <= tokens
 
     def _spans(self, text: str, tokens: int) -> Iterator[tuple[int, int]]:

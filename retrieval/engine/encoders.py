@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -123,7 +123,7 @@ def tower(location: str, side: str) -> Tower:
     return _fast(Tower(location, side))
 
 
-@cache
+@lru_cache(2)
 def _reranker(location: str) -> tuple[Any, Any]:
     with explained(location):
         config = transformers.AutoConfig.from_pretrained(location, trust_remote_code=False)
@@ -141,7 +141,8 @@ def relevance(location: str, pairs: Sequence[tuple[str, Passage]]) -> Array:
     """A cross-encoder's logit for each query and passage."""
     model, words = _reranker(location)
     longest = min(words.model_max_length, model.config.max_position_embeddings)
-    coded = words([(query, titled(x)) for query, x in pairs], truncation=True, max_length=longest)
+    texts = [(query, titled(passage)) for query, passage in pairs]
+    coded = words(texts, truncation=True, max_length=longest, split_special_tokens=True)
 
     def score(rows: list[Any]) -> Tensor:
         inputs = torch.tensor(rows, device=model.device).unbind(-1)

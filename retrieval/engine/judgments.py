@@ -1,18 +1,24 @@
 """Files of queries, and of which documents are relevant to each."""
 
+import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from rankloop.errors import Refused
 from rankloop.text import decoding, squad
+from rankloop.text.clean import clean, parse_json
 from rankloop.text.rows import Reader, as_text, fold
 from rankloop.text.tables import ABOVE_HEADER
 
 QUERY_TEXT = ("text", "query", "question", "claim", "prompt", "input")
 QUERY_ID, DOCUMENT_ID = ("queryid", "qid", "query"), ("corpusid", "docid", "documentid", "document")
+ANSWERS = ("answers", "answer", "label", "reference")
+QUOTED = re.compile(r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')""")
+LIST_CELL = re.compile(rf"\[\s*+(?:{QUOTED.pattern}[\s,]*+)*+\]")
 TREC_LINE = re.compile(r"(\S+)\s+\S+\s+(\S+)\s+(-?\d+)\s*")
 
 
@@ -37,6 +43,18 @@ def _field(row: dict[str, Any], names: tuple[str, ...], where: str) -> str:
     return as_text(next((row[name] for name in names if row.get(name) is not None), None), f"{where}: `{names[0]}`")
 
 
+def _listed(given: Any) -> list[Any]:
+    """A table's cell holds a list as JSON, or as Python or NumPy prints one."""
+    if isinstance(given, dict):  # as `datasets` has SQuAD's
+        given = given.get("text")
+    if isinstance(given, str) and LIST_CELL.fullmatch(given):
+        with suppress(Refused):
+            return parse_json(given)
+        with suppress(SyntaxError, ValueError):
+            return clean([ast.literal_eval(each) for each in QUOTED.findall(given)])
+    return given if isinstance(given, list) else [given]
+
+
 def queries(path: Path, name: str) -> list[Query]:
     """Rows of `_id`, `text` and perhaps `answers`; plain lines; or SQuAD's articles, which hold their own judgments."""
     found: list[Query] = []
@@ -44,11 +62,8 @@ def queries(path: Path, name: str) -> list[Query]:
         if squad.is_article(row):
             found += [Query(*asked, {own.id: 1}) for own in squad.paragraphs(row) for asked in own.questions]
             continue
-        given: Any = next(
-            (row[x] for x in ("answers", "answer", "label", "reference") if row.get(x) not in (None, "")), []
-        )
-        given = given.get("text") if isinstance(given, dict) else given  # as `datasets` has SQuAD's
-        answers = [as_text(each, f"{where}: an answer") for each in (given if isinstance(given, list) else [given])]
+        given = next((row[name] for name in ANSWERS if row.get(name) not in (None, "")), [])
+        answers = [as_text(each, f"{where}: an answer") for each in _listed(given)]
         key = _field({"number": len(found) + 1} | row, ("id", "queryid", "qid", "number"), where)
         found.append(Query(key.strip(), _field(row, QUERY_TEXT, where), answers))
     if len({query.id for query in found}) < len(found) or not found:

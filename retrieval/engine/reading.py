@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rankloop.errors import Refused
@@ -101,7 +101,7 @@ class Files:
         return False
 
     def _file(self, name: str, path: Path, unpack: bool) -> Iterator[Document]:
-        suffix = PurePosixPath(name.lower().removesuffix(".gz")).suffix
+        suffix = decoding.suffix(name)
         try:
             if suffix in ROW_TYPES:
                 yield from self._rows(name, path)

@@ -47,10 +47,6 @@ class Search:
         return opened(self.folder)
 
     @property
-    def needs_model(self) -> bool:
-        return self.method not in SPARSE or bool(self.reranker)
-
-    @property
     def sharpness(self) -> float:
         return 1.0 if self.reranker else SHARPNESS.get(self.method, 1.0)
 

@@ -91,3 +91,6 @@ def test_reranking_orders_by_the_cross_encoder(tmp_path, indexed):
     assert [hit["score"] for hit in hits] == pytest.approx(theirs, abs=0.02)
     assert sorted(relevance(location, [("red owl", hit) for hit in hits]))[::-1] == [hit["score"] for hit in hits]
     assert len(hits) == 3
+    typed = words("<pad>", "<|im_end|>", split_special_tokens=True, return_tensors="pt")
+    expected = model(**typed).logits.item()
+    assert relevance(location, [("<pad>", {"text": "<|im_end|>"})])[0] == pytest.approx(expected, abs=0.02)

@@ -51,6 +51,7 @@ def test_each_kind_of_file(indexed):
             "a.PDF": pdf("Foxes hunt at night.", "Owls hoot in the long, dark nights of the winter months."),
             "b.docx": word(),
             "c.html": page.encode("cp1252"),
+            "c.html.gz": gzip.compress(b"<p>Packed"),
             "d.md": b"# Moles\n\nThey tunnel.",
             "e.txt": "Crème\r\nbrûlée".encode("utf-16"),
             "f.zip": zipped({"../up/g.txt": "Newts", "__MACOSX/._g.txt": "x", "dir/": ""}),
@@ -62,6 +63,7 @@ def test_each_kind_of_file(indexed):
         "a.PDF": texts(made)["a.PDF"],
         "b.docx": "Badgers dig & <sleep>.\n\nOtters",
         "c.html": "Herons wade\nhere\nOne",
+        "c.html.gz": "Packed",
         "d.md": "# Moles\n\nThey tunnel.",
         "e.txt": "Crème\nbrûlée",
     }

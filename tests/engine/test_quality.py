@@ -1,3 +1,4 @@
+import csv
 from dataclasses import asdict
 
 import pytest
@@ -46,3 +47,19 @@ def test_short_answers():
         False,
         True,
     ]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ('["Paris", "l\'Île \\ud83d\\ude00"]', ["Paris", "l'Île 😀"]),
+        ("['Paris', \"l'Île\"]", ["Paris", "l'Île"]),
+        ("['Paris' 'Lyon']", ["Paris", "Lyon"]),
+        ("[]", []),
+        ("[1] Paris", ["[1] Paris"]),
+    ],
+)
+def test_a_table_holds_several_answers_as_json_python_or_numpy_writes_them(tmp_path, cell, expected):
+    with (tmp_path / "q.csv").open("w") as file:
+        csv.writer(file).writerows([["question", "answers"], ["Where?", cell]])
+    assert judgments.queries(tmp_path / "q.csv", "q.csv") == [Query("1", "Where?", expected)]

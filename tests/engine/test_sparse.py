@@ -48,6 +48,7 @@ FOUND = {
     "STRASSE": "Die Straße",
     "istanbul": "İstanbul'da",
     "office": "The o\ufb03ce’s door",
+    "kawi": "Digits that are newer than Python's Unicode: \U00011f51 \U00010d41 Kawi",
     "hyphen": "hy\u00adphen",
 }
 
