@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ from retrieval.engine.search import Search
 from retrieval.generators.options import AnswerOptions
 
 Draft = dict[str, Any]  # text, finish_reason, seed, and `passages`: the numbers of those that it was shown
+KEPT_MODELS = 4  # of each kind, in a resident process
 
 
 @dataclass
@@ -24,13 +26,25 @@ class Request:
     candidates: dict[int, Draft] = field(default_factory=dict)  # by slot, 0 to K-1
     too_long: bool = False
 
+    @classmethod
+    def of(cls, question: str, query: str = "") -> "Request":
+        """A question that is no project's prompt."""
+        return cls(0, question, [{"role": "user", "content": question}], query=query)
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """As a reward model takes it."""
+        return {"prompt": self.messages, "evidence": self.evidence}
+
     def numbered(self, passages: Sequence[Passage], show: bool = False) -> dict[int, Passage]:
         """By their numbers in the evidence. With `show`, those that are new to it join its end."""
         evidence, found = self.evidence if show else list(self.evidence), {}
+        numbers = {titled(each): number for number, each in reversed(list(enumerate(evidence, 1)))}
         for passage in passages:
-            if titled(passage) not in (known := list(map(titled, evidence))):
+            if (text := titled(passage)) not in numbers:
                 evidence.append({name: value for name, value in passage.items() if name != "score"})
-            found[[*known, titled(passage)].index(titled(passage)) + 1] = passage
+                numbers[text] = len(evidence)
+            found[numbers[text]] = passage
         return found
 
 
@@ -41,6 +55,14 @@ class Order:
     again: bool = False  # an earlier try gave too few that differ
     sources: list[Passage] = field(default_factory=list)  # best first; a `score` is the logit of its prior
     samples: list[Any] = field(default_factory=list)  # a local decoder leaves its tokens here
+
+
+def _logit(score: Any) -> float:
+    """Imported evidence has its fields as its file had them, and DPR writes scores as text."""
+    with suppress(TypeError, ValueError):
+        if abs(number := float(score)) < 1e30:
+            return number
+    return 0.0
 
 
 class Generator(ABC):
@@ -75,7 +97,7 @@ class Generator(ABC):
                 order.sources = [each | {"score": each["score"] * self.search.sharpness} for each in best]
         elif self.mode != "plain":
             for order in orders:
-                order.sources = list(order.request.evidence)
+                order.sources = [each | {"score": _logit(each.get("score"))} for each in order.request.evidence]
 
     def answer(self, orders: Sequence[Order]) -> list[list[Draft] | None]:
         self._find(orders)

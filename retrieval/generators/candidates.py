@@ -2,7 +2,7 @@
 
 import json
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from rankloop.doubt import closest
 from rankloop.evidence import citations
 from rankloop.ml.process import Channel, growing
 from rankloop.ml.seeds import derive_seed
-from retrieval.generators.base import Generator, Order, Request
+from retrieval.generators.base import Draft, Generator, Order, Request
 from retrieval.generators.options import AnswerOptions, GenerationOptions
 
 # By the kind of model. They are imported when needed: a remote model needs no torch.
@@ -40,17 +40,21 @@ def _fill(generator: Generator, label: str, wanted: Sequence[tuple[Request, list
                 request.candidates[slots.pop(0)] = draft
 
 
+def scored(
+    reward_model: str, options: AnswerOptions, answered: Sequence[tuple[Request, Iterable[Draft]]]
+) -> list[list[float] | None]:
+    from rankloop.ml.device import Compute  # torch, which remote models do without
+    from rankloop.ml.rewarding import scorer
+
+    items = [(request.asked, [draft["text"] for draft in drafts]) for request, drafts in answered]
+    return scorer(reward_model, Compute.choose(options.precision, options.device))(items)
+
+
 def _narrow(requests: list[Request], k: int, reward_model: Any, options: GenerationOptions) -> None:
     """Keep the k of each pool that the reward model can least tell apart."""
     if not requests:
         return
-    from rankloop.ml.device import Compute  # torch, which remote models do without
-    from rankloop.ml.rewarding import scorer
-
-    items = [
-        ({"prompt": x.messages, "evidence": x.evidence}, [c["text"] for c in x.candidates.values()]) for x in requests
-    ]
-    found = scorer(reward_model, Compute.choose(options.precision, options.device))(items)
+    found = scored(reward_model, options, [(each, each.candidates.values()) for each in requests])
     for request, scores in zip(requests, found, strict=True):
         slots = list(request.candidates)
         kept = [slots[i] for i in closest(scores, k)] if scores else sorted(slots)[:k]
@@ -91,16 +95,16 @@ def generate(spec: dict[str, Any], channel: Channel) -> None:
 
 def answers(generator: Generator, questions: Sequence[str]) -> list[dict[str, Any] | None]:
     """Each with the sources that it was shown, and its citations. None for a question that is too long."""
-    requests = [Request(0, text, [{"role": "user", "content": text}]) for text in questions]
+    requests = list(map(Request.of, questions))
     found = generator.answer([Order(each, [derive_seed(generator.options.seed, each.uid)]) for each in requests])
 
-    def described(request: Request, draft: dict[str, Any]) -> dict[str, Any]:
+    def described(request: Request, draft: Draft) -> dict[str, Any]:
         cited, invalid = citations(draft["text"], draft["passages"]) if generator.search else ([], [])
         sources = [{"number": number, **request.evidence[number - 1]} for number in draft["passages"] or []]
         own = {"answer": draft["text"], **{name: draft[name] for name in ("model", "finish_reason", "corpus_version")}}
         return own | {"sources": sources, "citations": cited, "invalid_citations": invalid}
 
-    return [drafts and described(request, drafts[0]) for request, drafts in zip(requests, found, strict=True)]  # type: ignore[misc]
+    return [described(request, own[0]) if own else None for request, own in zip(requests, found, strict=True)]
 
 
 def ask(spec: dict[str, Any], channel: Channel) -> list[dict[str, Any] | None]:

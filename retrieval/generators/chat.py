@@ -9,11 +9,9 @@ from rankloop.ml.device import Compute
 from rankloop.ml.loading import Source, revision
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import Sampling, sample
-from retrieval.generators.base import Draft, Generator, Order
+from retrieval.generators.base import KEPT_MODELS, Draft, Generator, Order
 from retrieval.generators.citing import with_sources
 from retrieval.generators.options import AnswerOptions
-
-KEPT_MODELS = 4  # in a resident process
 
 
 @lru_cache(KEPT_MODELS)

@@ -19,14 +19,8 @@ def compare(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
         [drafts] = candidates.load(model, options, channel).answer([Order(request, seeds)])
         columns.append({"label": label, "drafts": (drafts or [])[: len(seeds)], "seconds": time.perf_counter() - began})
     if spec["reward_model"]:
-        from rankloop.ml.device import Compute  # torch, which remote models do without
-        from rankloop.ml.rewarding import scorer
-
-        asked = {"prompt": request.messages, "evidence": request.evidence}
-        own = scorer(spec["reward_model"], Compute.choose(options.precision, options.device))
-        for column, scores in zip(
-            columns, own([(asked, [x["text"] for x in c["drafts"]]) for c in columns]), strict=True
-        ):
+        found = candidates.scored(spec["reward_model"], options, [(request, each["drafts"]) for each in columns])
+        for column, scores in zip(columns, found, strict=True):
             if scores:
                 scored = (draft | {"score": score} for draft, score in zip(column["drafts"], scores, strict=True))
                 column["drafts"] = sorted(scored, key=lambda draft: -draft["score"])

@@ -47,9 +47,7 @@ def judge(spec: dict[str, Any], channel: Channel) -> None:
     with Path(spec["rows"]).open("rb") as lines:
         for rows in chunks(map(json.loads, lines), TASKS_AT_ONCE):
             texts = [question(row, *pair, spec["guidelines"]) for row in rows for pair in permutations(row["texts"], 2)]
-            found = iter(
-                generator.answer([Order(Request(0, "", [{"role": "user", "content": x}]), [0]) for x in texts])
-            )
+            found = iter(generator.answer([Order(Request.of(text), [0]) for text in texts]))
             for row in rows:
                 drafts = [next(found) for _ in permutations(row["texts"], 2)]
                 verdicts = [verdict(own[0]["text"]) if own else None for own in drafts]

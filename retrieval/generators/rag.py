@@ -14,8 +14,7 @@ from rankloop.ml.packing import Group, runs
 from rankloop.ml.process import Channel
 from rankloop.ml.sampling import Sampling
 from retrieval.generators import decoding, seq2seq
-from retrieval.generators.base import Draft, Generator, Order
-from retrieval.generators.chat import KEPT_MODELS
+from retrieval.generators.base import KEPT_MODELS, Draft, Generator, Order
 from retrieval.generators.marginals import Mixture, Reader
 from retrieval.generators.options import AnswerOptions
 from retrieval.generators.words import Words
@@ -104,7 +103,7 @@ class Rag(Generator):
             if fitted := self.words.rows(order.request.messages[-1]["content"], order.sources):
                 sources = order.sources if fitted[1] else []
                 places.append(place)
-                questions.append(Question(fitted[0], torch.tensor([x.get("score", 0.0) for x in sources] or [0.0])))
+                questions.append(Question(fitted[0], torch.tensor([x["score"] for x in sources] or [0.0])))
                 shown.append(sorted(order.request.numbered(sources, show=True)))
         found: list[list[Draft] | None] = [None] * len(orders)
         with self.network.model.get_input_embeddings().register_forward_pre_hook(self.channel.check):

@@ -7,8 +7,9 @@ from rankloop.evidence import INSTRUCTION, citations
 from rankloop.ml.loading import Source
 from rankloop.ml.process import Channel
 from retrieval.generators.base import Order, Request
-from retrieval.generators.candidates import generate
+from retrieval.generators.candidates import generate, load
 from retrieval.generators.citing import with_sources
+from retrieval.generators.options import AnswerOptions
 from tests import tiny
 
 
@@ -98,3 +99,27 @@ def test_a_later_round_adds_to_the_evidence_and_renumbers_nothing():
     prompt, shown = with_sources(Order(request, [], sources=[{"text": "new"}, {"text": "kept"}]), lambda x: x)
     assert (shown, [each["text"] for each in request.evidence]) == ([2, 3], ["old", "kept", "new"])
     assert "[2] kept\n\n[3] new\n\nQuestion" in prompt[0]["content"]
+
+
+def test_as_much_of_a_long_list_of_evidence_as_fits_is_found_in_a_few_tries():
+    evidence, tries = [{"text": f"Fact {i}"} for i in range(200)], []
+
+    def fit(messages):
+        tries.append(1)
+        return None if "[8]" in messages[0]["content"] else messages
+
+    request = Request(0, "", [{"role": "user", "content": "?"}], evidence)
+    assert with_sources(Order(request, [], sources=list(evidence)), fit)[1] == [1, 2, 3, 4, 5, 6, 7]
+    assert len(tries) < 12
+
+
+def test_the_scores_of_imported_evidence_may_be_in_any_form(tiny_t5):
+    spec = {"name": "t5", "kind": "seq2seq", "mode": "rag-token", "location": tiny_t5}
+    generator = load(spec, AnswerOptions(max_new_tokens=3, precision="fp32"), Channel(lambda _: None))
+
+    def answer(*scores):
+        evidence = [{"text": text, "score": score} for text, score in zip(("fox", "an owl"), scores, strict=True)]
+        return generator.answer([Order(Request(0, "", [{"role": "user", "content": "?"}], evidence), [0, 1, 2])])
+
+    assert answer("81.5", "2") == answer(81, 2) == answer(81.5, 2.0) != answer(2.0, 81.5)
+    assert answer(None, "high") == answer("nan", [1]) == answer(0.0, 0.0)

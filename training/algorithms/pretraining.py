@@ -18,6 +18,11 @@ HELD_OUT_BLOCKS = 16
 READ_CHARACTERS = 2**16
 
 
+def held_out_blocks(count: int) -> int:
+    """How many of a text's last blocks no run trains on."""
+    return min(HELD_OUT_BLOCKS, count // 10)
+
+
 def likelihood_losses(model: Any, groups: Sequence[Group], passes: Passes) -> Iterator[Tensor]:
     """Micro-batch losses that add up to the mean over all response tokens, however the groups are cut."""
     total = sum(group.response_tokens for group in groups)
@@ -41,7 +46,7 @@ class Pretraining:
             if len(self.ids) < 2:
                 raise Refused("The pretraining text is empty.")
             count = max(1, len(self.ids) // self.length)
-            self.size = count - min(HELD_OUT_BLOCKS, count // 10)
+            self.size = count - held_out_blocks(count)
         self.held_out = [self._block(i) for i in range(self.size, count)]
 
     def _block(self, index: int) -> Group:

@@ -17,7 +17,7 @@ from rankloop.ml.seeds import derive_seed
 from retrieval.generators import candidates
 from retrieval.generators.base import Generator, Order, Request
 from retrieval.generators.chat import Chat
-from training.algorithms.pretraining import HELD_OUT_BLOCKS
+from training.algorithms.pretraining import held_out_blocks
 from training.evaluating import metrics, tasks
 from training.evaluating.options import TASKS, EvaluationOptions
 
@@ -44,12 +44,10 @@ def _on_prompts(
     orders = [Order(Request(0, x["uid"], x["messages"], x["evidence"]), [derive_seed(seed, x["uid"])]) for x in rows]
     answers = generator.answer(orders)
     written = [(order.request, own[0]["text"]) for order, own in zip(orders, answers, strict=True) if own]
-    texts, found = (
-        [text for _, text in written],
-        {"too_long": answers.count(None)} if None in answers else dict[str, float](),
-    )
+    texts = [text for _, text in written]
+    found: dict[str, float] = {"too_long": answers.count(None)} if None in answers else {}
     if spec["reward_model"]:
-        asked = [({"prompt": request.messages, "evidence": request.evidence}, [text]) for request, text in written]
+        asked = [(request.asked, [text]) for request, text in written]
         scores = [own[0] for own in Scorer(spec["reward_model"], compute)(asked) if own]
         found |= {"reward": fmean(scores)} if scores else {}
         found |= {"reward_margin": 1.96 * stdev(scores) / len(scores) ** 0.5} if len(scores) > 1 else {}
@@ -61,9 +59,9 @@ def _on_prompts(
 
 def _perplexity(chat: Chat, text: dict[str, Any], passes: Passes) -> dict[str, float]:
     """Of a text that a run has trained on, only the end that runs hold out."""
-    ids, size = chat.encoder.text(text["text"]), min(BLOCK, chat.source.max_length(BLOCK))
+    ids, size = chat.encoder.text(text["text"]), chat.source.max_length(BLOCK)
     blocks = [ids[start : start + size] for start in range(0, len(ids) - 1, size)]
-    unseen = min(HELD_OUT_BLOCKS, len(ids) // size // 10) if text["trained_on"] else BLOCKS
+    unseen = held_out_blocks(len(ids) // size) if text["trained_on"] else BLOCKS
     if not (groups := [Group(block[:1], [block[1:]]) for block in blocks[max(0, len(blocks) - unseen) :]]):
         return {}
     return {"perplexity": passes.measure(token_log_probabilities, chat.model, groups).mean().neg().exp().item()}

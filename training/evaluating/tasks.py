@@ -23,10 +23,7 @@ ASK = {
 def _said(generator: Generator, task: str, items: Sequence[Item]) -> list[str | None]:
     # BART and T5 are told that it is a question as they read it, and answer in few words by themselves.
     form = "{}" if task == "qa" and not generator.chats else ASK[task]
-    turns = [[{"role": "user", "content": form.format(item["text"])}] for item in items]
-    orders = [
-        Order(Request(0, "", own, query=x["text"]), [i]) for i, (own, x) in enumerate(zip(turns, items, strict=True))
-    ]
+    orders = [Order(Request.of(form.format(item["text"]), item["text"]), [i]) for i, item in enumerate(items)]
     return [drafts[0]["text"] if drafts else None for drafts in generator.answer(orders)]
 
 
