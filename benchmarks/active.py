@@ -22,7 +22,7 @@ from rankloop import doubt
 from rankloop.ml.learning.loop import Loop
 from rankloop.ml.passes import Passes
 from rankloop.ml.process import Channel
-from rankloop.ml.rewarding import group_of
+from rankloop.ml.prompts import group_of
 from rankloop.ml.scoring import rewards
 from rankloop.ranks import pairs
 from training.algorithms.train import prepare

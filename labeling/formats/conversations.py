@@ -75,11 +75,10 @@ def read(row: Fields) -> Record:
         answer.extra |= row.rest(native.RESPONSE_NAMES)
         record.responses.append(answer)
         return record
-    label: Any = answer and {
-        "labeler": row.name("labeler", "annotator"),
-        "extra": Fields(answer.extra).rest(native.LABEL_NAMES),
-    }
+    if not answer:
+        return native.read(row, turns)
+    labeler = row.name("labeler", "annotator")  # before the rest of the row is taken
     record = native.read(row, turns)
-    if answer and label:
-        record.demonstrations.append(Demonstration(answer.text, **label))
+    extra = Fields(answer.extra).rest(native.LABEL_NAMES)
+    record.demonstrations.append(Demonstration(answer.text, labeler=labeler, extra=extra))
     return record

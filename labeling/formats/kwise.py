@@ -15,15 +15,14 @@ TIES = ("tie", "equal", "both", "draw")
 
 
 def _record(row: Fields, responses: list[Response], ranks: list[Any], ratings: Any = None) -> Record:
-    label = {"labeler": row.name("labeler", "annotator")}
+    labeler = row.name("labeler", "annotator")
     record = native.read(row, conversations.asked(row) or None)
-    if len(responses) > native.MAX_RESPONSES:
-        raise Refused(f"A prompt may have {native.MAX_RESPONSES:,} responses.")
+    native.check_responses(len(responses))
     if record.responses:
         raise Refused("The row has `responses` and other answers beside them; keep one of the two.")
     record.responses = responses
     if len(ranks) - ranks.count(None) > 1:
-        record.rankings.append(Ranking(native.ranks(ranks, len(responses)), ratings, **label))  # type: ignore[arg-type]
+        record.rankings.append(Ranking(native.ranks(ranks, len(responses)), ratings, labeler=labeler))
     return record
 
 
@@ -50,6 +49,7 @@ def _aspect_ratings(completion: Fields) -> dict[str, int]:
 def ultrafeedback(row: Fields) -> Record:
     """Ranked by the mean of each completion's ratings; equal means tie."""
     completions = [Fields(each) for each in row.items("completions")]
+    native.check_responses(len(completions))  # before each is set against every other
     ratings = [_aspect_ratings(each) or None for each in completions]
     means = [fmean(each.values()) if each else None for each in ratings]
     ranks = [None if own is None else 1 + sum(m is not None and m > own for m in means) for own in means]

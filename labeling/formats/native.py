@@ -53,15 +53,17 @@ def _whole(row: Fields, name: str, limit: int) -> int | None:
     return row.take(name) if type(value) is int and 0 <= value < limit else None
 
 
+def check_responses(count: int) -> None:
+    if count > MAX_RESPONSES:
+        raise Refused(f"A prompt may have {MAX_RESPONSES:,} responses, and this has {count:,}.")
+
+
 def response(value: Any) -> Response:
     if not isinstance(value, dict):
         return Response(fields.text(value, "A response"))
     row = Fields(value)
     numbered = isinstance(numbers := row.peek("passages"), list) and all(type(each) is int for each in numbers)
-    sources: Any = {
-        "passages": row.take("passages") if numbered else None,
-        "corpus_version": row.text("corpus_version"),
-    }
+    passages, corpus_version = row.take("passages") if numbered else None, row.text("corpus_version")
     return Response(
         fields.text(row.take("text", "content", "response", "answer"), "A response's `text`"),
         row.text("model"),
@@ -69,7 +71,8 @@ def response(value: Any) -> Response:
         _whole(row, "seed", 2**63),
         row.text("finish_reason"),
         row.rest(RESPONSE_NAMES),
-        **sources,
+        passages,
+        corpus_version,
     )
 
 
@@ -152,8 +155,7 @@ def read(row: Fields, prompt: Any = None) -> Record:
     """Other formats pass the prompt that they found, and have the rest of the row read as native."""
     result = record(row, prompt or row.take("prompt"))
     result.responses = [response(each) for each in row.items("responses")]
-    if (count := len(result.responses)) > MAX_RESPONSES:
-        raise Refused(f"A prompt may have {MAX_RESPONSES:,} responses, and this has {count:,}.")
+    check_responses(count := len(result.responses))
     result.rankings = [ranking(each, count) for each in row.items("rankings")]
     result.demonstrations = [demonstration(each) for each in row.items("demonstrations")]
     if isinstance(tasks := row.peek("tasks"), list) and all(_places(t, count) and len(t) <= MAX_K for t in tasks):

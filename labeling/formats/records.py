@@ -7,11 +7,10 @@ from typing import Any
 
 import orjson
 
-from rankloop.evidence import Passage
+from rankloop.evidence import Messages, Passage
 
 MAX_K = 9  # responses in one task
 
-Messages = list[dict[str, Any]]
 Extra = dict[str, Any]  # fields that mean nothing to us, kept for the export
 
 

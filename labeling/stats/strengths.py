@@ -58,13 +58,10 @@ def fit(matches: Matches, models: int, by_length: bool) -> Fit:
             break
     clusters = np.unique(matches.prompt, return_inverse=True)[1]
     by_prompt = sparse.csr_array((np.ones(len(rows)), (clusters, rows))) @ sparse.csr_array(scores)
-    count, links = (
-        clusters.max() + 1,
-        sparse.csr_array((np.ones(len(rows)), (matches.first, matches.second)), (models,) * 2),
-    )
-    spread = (
-        inverse @ ((by_prompt.T @ by_prompt).toarray() * count / max(1, count - 1) + PRIOR * np.eye(size)) @ inverse
-    )
+    count = clusters.max() + 1
+    observed = (by_prompt.T @ by_prompt).toarray() * count / max(1, count - 1)
+    spread = inverse @ (observed + PRIOR * np.eye(size)) @ inverse
+    links = sparse.csr_array((np.ones(len(rows)), (matches.first, matches.second)), (models, models))
     groups = connected_components(links, directed=False)[1]
     together = groups[:, None] == groups
     centring = np.eye(models) - together / together.sum(1)

@@ -30,7 +30,8 @@ def explained(location: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
-        raise Refused(f"Could not load the model {location}: {str(error).splitlines()[0]}") from error
+        reason = str(error).strip().partition("\n")[0]
+        raise Refused(f"Could not load the model {location}: {reason}") from error
 
 
 def revision(location: str) -> str | None:

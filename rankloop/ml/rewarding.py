@@ -1,4 +1,4 @@
-"""Prompts with their evidence as groups, and a finished reward model's scores of texts."""
+"""A finished reward model's scores of texts."""
 
 import json
 from collections.abc import Sequence
@@ -8,34 +8,14 @@ from typing import Any
 
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
-from rankloop.evidence import Messages, grounded
 from rankloop.ml.device import Compute, micro_batch_tokens
 from rankloop.ml.loading import Source
-from rankloop.ml.packing import Group
 from rankloop.ml.passes import Passes
 from rankloop.ml.process import Channel
+from rankloop.ml.prompts import Asked, group_of
 from rankloop.ml.scoring import rewards
 
-Asked = dict[str, Any]  # `prompt`, and perhaps `evidence`, as in the native format
 LONGEST = 8192  # tokens that a reward model is given, if it has the positions
-
-
-def asked(source: Source, record: Asked, max_length: int) -> tuple[Messages, int]:
-    """A prompt with its evidence, and how many tokens it may have with a response.
-
-    Evidence comes on top of max_length, as far as the model has positions for it: it is never cut, since the labelers
-    judged with all of it.
-    """
-    if not record.get("evidence"):
-        return record["prompt"], source.max_length(max_length)
-    messages, count = grounded(record["prompt"], record["evidence"]), source.encoder.text
-    added = len(count(messages[-1]["content"])) - len(count(record["prompt"][-1]["content"]))
-    return messages, source.max_length(max_length + added)
-
-
-def group_of(source: Source, record: Asked, texts: Sequence[str], max_length: int, **more: bool) -> Group | None:
-    messages, limit = asked(source, record, max_length)
-    return source.encoder.group(messages, texts, limit, **more)
 
 
 class Scorer:

@@ -4,18 +4,22 @@ import json
 import sys
 import time
 from dataclasses import asdict
+from functools import cache
 
 import torch
 
 from rankloop.ml.device import Compute, memory, micro_batch_tokens
 from training.algorithms.cost import Machine
 
+PEAK_SECONDS = 0.2
 
-def peak(compute: Compute, seconds: float = 0.2) -> float:
+
+@cache
+def peak(compute: Compute) -> float:
     """The fastest of some large matrix products."""
     size = 1024 if compute.device.type == "cpu" else 4096
     matrix, times = torch.rand(size, size, generator=torch.Generator()).to(compute.device, compute.dtype), [0.0]
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 3 or sum(times) < PEAK_SECONDS:
         began = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         times.append(time.perf_counter() - began)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rankloop.errors import Refused
-from rankloop.ml.rewarding import Asked, asked
+from rankloop.ml.prompts import Asked, asked
 from training.algorithms.config import PolicyOptions
 from training.algorithms.data import Inputs, Record
 

@@ -98,9 +98,8 @@ class RAG(Objective):
         retrieved = self._retrieved(asked, held := queries.detach().requires_grad_())
         for run in self.passes.cut([each.group for each in retrieved]):
             reader, mixtures = rag.read(self.network, self.words, retrieved[run])
-            yield torch.stack([self._loss(reader, *x) for x in zip(mixtures, asked[run], strict=True)]).sum() / len(
-                asked
-            )
+            losses = [self._loss(reader, *each) for each in zip(mixtures, asked[run], strict=True)]
+            yield torch.stack(losses).sum() / len(asked)
         assert held.grad is not None
         yield ((queries - queries.detach()) * held.grad).sum()
 

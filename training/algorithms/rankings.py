@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rankloop.errors import Refused
 from rankloop.ml.packing import Group
-from rankloop.ml.rewarding import group_of
+from rankloop.ml.prompts import group_of
 from rankloop.ranks import Pair, consensus, pairs
 from training.algorithms.config import RewardOptions
 from training.algorithms.data import Inputs, Record, require, shuffled

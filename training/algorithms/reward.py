@@ -9,7 +9,7 @@ from rankloop.ml.learning.loop import Validation
 from rankloop.ml.learning.one_base import save_changes
 from rankloop.ml.learning.weights import Trainable
 from rankloop.ml.packing import Group
-from rankloop.ml.rewarding import group_of
+from rankloop.ml.prompts import group_of
 from rankloop.ml.scoring import rewards
 from training.algorithms.config import RewardOptions
 from training.algorithms.data import SHOWN, Inputs, shuffled

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from rankloop.ml.learning.loop import Metrics, Objective, Validation
 from rankloop.ml.packing import Group
-from rankloop.ml.rewarding import group_of
+from rankloop.ml.prompts import group_of
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms.config import SFTOptions
 from training.algorithms.data import Inputs, Record, epoch_batch, require, steps_per_epoch

@@ -106,9 +106,6 @@ class PromptCache:
         length = self.lengths.pop()
         if slot < (last := len(self.lengths)):
             self.store[:, :, slot, :, :length] = self.store[:, :, last, :, :length]
-            self.owners[slot], self.positions[slot], self.lengths[slot] = (
-                self.owners[last],
-                self.positions[last],
-                length,
-            )
+            self.owners[slot], self.positions[slot] = self.owners[last], self.positions[last]
+            self.lengths[slot] = length
         self.owners[last] = NOBODY

@@ -181,10 +181,8 @@ class Peers:
 
         for name, shape in self.first({name: list(x.shape) for name, x in tensors.items()}).items():
             tensor = tensors[name] if self.leads else torch.empty(shape)
-            yield (
-                name,
-                distribute_tensor(tensor, self.mesh, [Shard(0) if self.sharded and shape else Replicate()]).to_local(),
-            )
+            placement = Shard(0) if self.sharded and shape else Replicate()
+            yield name, distribute_tensor(tensor, self.mesh, [placement]).to_local()
 
 
 ALONE = Peers()
