@@ -62,7 +62,7 @@ def queries(path: Path, name: str) -> list[Query]:
         if squad.is_article(row):
             found += [Query(*asked, {own.id: 1}) for own in squad.paragraphs(row) for asked in own.questions]
             continue
-        given = next((row[name] for name in ANSWERS if row.get(name) not in (None, "")), [])
+        given: Any = next((row[x] for x in ANSWERS if row.get(x) not in (None, "")), [])
         answers = [as_text(each, f"{where}: an answer") for each in _listed(given)]
         key = _field({"number": len(found) + 1} | row, ("id", "queryid", "qid", "number"), where)
         found.append(Query(key.strip(), _field(row, QUERY_TEXT, where), answers))
