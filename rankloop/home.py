@@ -1,22 +1,16 @@
 """The folder that holds an install's files."""
 
 import secrets
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rankloop.files import locked, writing
-
-
-def setting_up(home: Path) -> AbstractContextManager[None]:
-    """One process at a time, since several may start at once on a new home."""
-    return locked(home / "setup.lock")
 
 
 def random_value(home: Path, name: str, size: int) -> str:
     """Made on first use, and the same from then on."""
     path = home / name
     if not path.exists():
-        with setting_up(home):
+        with locked(home / "setup.lock"):  # several processes may start at once on a new home
             if not path.exists():
                 with writing(path) as temporary:
                     temporary.touch(mode=0o600)

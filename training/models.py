@@ -10,7 +10,6 @@ from labeling.models import Project, Snapshot
 from labeling.signals import erasing
 from rankloop.catalog.models import Checkpoint
 from rankloop.jobs.models import Job
-from training.algorithms.config import METHODS
 from training.figures import Figure, of_result
 
 
@@ -52,6 +51,8 @@ class Run(models.Model):
 
     @property
     def title(self) -> str:
+        from training.algorithms.config import METHODS  # slow to import, and every command loads the models
+
         return "PPO" if self.method == "ppo" and not self.pretrain_text_id else METHODS[self.method].title
 
     @property

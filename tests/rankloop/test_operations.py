@@ -9,13 +9,14 @@ import pytest
 from django.core.cache import cache, caches
 from django.core.management import call_command
 from django.db import DatabaseError, connection, transaction
+from django.db.migrations.loader import MigrationLoader
 from django.test import Client
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
 from labeling import people
 from labeling.models import Ranking
-from rankloop import sql, uploads
+from rankloop import migrating, sql, uploads
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
 from rankloop.jobs import services
@@ -158,6 +159,11 @@ def test_a_queue_with_jobs_and_no_worker_is_named_by_the_page_the_api_and_the_do
     Worker.objects.create(host=socket.gethostname(), pid=1, queues=["train"])
     call_command("doctor", "--only", "workers", "--only", "worker")
     assert "no live worker" not in boss.browser.get("/workers/").text
+
+
+@pytest.mark.once
+def test_the_migrations_known_by_their_files_are_those_that_django_loads():
+    assert migrating.known() == MigrationLoader(None).graph.nodes.keys()
 
 
 def test_a_database_that_a_newer_version_has_migrated_is_refused(db):
