@@ -61,6 +61,10 @@ def table(rows: Mapping[str, Mapping[str, float]]) -> str:
     )
 
 
+class Queued(dict[str, int]):
+    """The result of a command that has left its job to a worker."""
+
+
 class Command(BaseCommand):
     requires_system_checks: list[str] = []
     suppressed_base_arguments = set(DJANGO_OPTIONS)
@@ -80,7 +84,12 @@ class Command(BaseCommand):
         return str(result)
 
     def show(self, result: Any) -> None:
-        self.stdout.write(json.dumps(result, cls=DjangoJSONEncoder) if self.json else self.describe(result))
+        if self.json:
+            self.stdout.write(json.dumps(result, cls=DjangoJSONEncoder))
+        elif isinstance(result, Queued):
+            self.stdout.write(f"Queued as job {result['job']}.")
+        else:
+            self.stdout.write(self.describe(result))
 
     def say(self, message: str) -> None:
         if settings.JSON_LOGS and not sys.stderr.isatty():

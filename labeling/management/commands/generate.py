@@ -30,11 +30,9 @@ class Command(commands.Command):
         settings = commands.key_values(options["set"], "--set")
         project, corpus = projects.find(options["project"]), options["corpus"] and corpora.find(options["corpus"], None)
         job = generation.start(project, options["model"], options["k"], settings, None, corpus)
-        return {"job": job.pk} if options["detach"] else foreground.run(job)
+        return commands.Queued(job=job.pk) if options["detach"] else foreground.run(job)
 
     def describe(self, result: Any) -> str:
-        if "job" in result:
-            return f"Queued as job {result['job']}."
         if not result["tasks"]:
             return "No prompt was waiting for these models; for another round, use --set seed=N."
         notes = [f"{result[name]:,} {note}." for name, note in NOTES.items() if result[name]]

@@ -52,7 +52,7 @@ class Command(commands.Command):
                 project, options, upload=uploads.stage(project.slug, opened) if files else "", dataset=dataset
             )
         if given["detach"]:
-            return {"job": job.pk}
+            return commands.Queued(job=job.pk)
         report = {"project": project.slug, "report": str(storage.fetch(importing.report_path(job)))}
         try:
             result = foreground.run(job)
@@ -72,8 +72,6 @@ class Command(commands.Command):
         rows.check()
 
     def describe(self, result: Any) -> str:
-        if "job" in result:
-            return f"Queued as job {result['job']}."
         counts = ", ".join(f"{result[name]:,} {name}" for name in COUNTS if name in result)
         lines = [f"{'The files hold' if 'dry_run' in result else 'Added'} {counts}."]
         if result["held_back"]:

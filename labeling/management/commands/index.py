@@ -41,7 +41,7 @@ class Command(commands.Command):
         earlier = list(corpora.builds(corpus).filter(state__in=ACTIVE))
         job = building.start(corpus, local_files.opened(files, corpus), params)
         if given["detach"]:
-            return {"job": job.pk}
+            return commands.Queued(job=job.pk)
         try:
             return foreground.run(job, earlier)
         except Refused:
@@ -50,8 +50,6 @@ class Command(commands.Command):
             raise
 
     def describe(self, result: Any) -> str:
-        if "job" in result:
-            return f"Queued as job {result['job']}."
         changes = ", ".join(f"{result[x]:,} {x}" for x in ("added", "replaced", "deleted", "unchanged") if result[x])
         lines = ["{corpus}, version {version}: {documents:,} documents in {passages:,} passages.".format(**result)]
         lines += [f"Documents: {changes}."] * bool(changes)

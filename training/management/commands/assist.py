@@ -21,7 +21,7 @@ class Command(commands.Command):
     def run(self, **given: Any) -> Any:
         settings = commands.key_values(given["set"], "--set")
         job = selection.start(projects.find(given["project"]), given["kind"], given["model"], settings, None)
-        return {"job": job.pk} if given["detach"] else foreground.run(job)
+        return commands.Queued(job=job.pk) if given["detach"] else foreground.run(job)
 
     def describe(self, result: Any) -> str:
         return "\n".join(f"{name.replace('_', ' '):<22}{value:,}" for name, value in result.items())

@@ -56,7 +56,7 @@ class Command(commands.Command):
             files = {x: (given[x].name, stack.enter_context(given[x].open("rb"))) for x in TASKS if given[x]}
             models = given["model"], given["reward_model"], given["reference"]
             job = evaluations.start(project, evaluations.Request(*models, corpus, files, None, settings), None)
-        return {"job": job.pk} if given["detach"] else foreground.run(job)
+        return commands.Queued(job=job.pk) if given["detach"] else foreground.run(job)
 
     def describe(self, result: Any) -> str:
         if self.what == "search":
@@ -72,8 +72,6 @@ class Command(commands.Command):
                 "\n\n".join(map(commands.table, filter(None, [rows, judges])))
                 or "No ranking sets two named models against each other."
             )
-        if "job" in result:
-            return f"Queued as job {result['job']}."
         names = [each["model"] for each in result["models"]]
         rows = {
             f"{row['task']}: {row['figure']}": {
