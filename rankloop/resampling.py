@@ -15,7 +15,10 @@ def resampled_sums(columns: dict[str, Array], prompts: Array) -> dict[str, Array
     """Each column's sum, first over the rows as they are and then over each resample of their prompts."""
     blocks = np.unique(prompts, return_inverse=True)[1] % MAX_BLOCKS
     size = blocks.max() + 1
-    weights = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), RESAMPLES + 1).astype(float)
+    # The same distribution as `multinomial` gives, several times faster.
+    drawn = np.random.default_rng(0).integers(size, size=(RESAMPLES + 1, size))
+    drawn += size * np.arange(RESAMPLES + 1)[:, None]
+    weights = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
     weights[0] = 1
     return {name: weights @ np.bincount(blocks, column) for name, column in columns.items()}
 
