@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from labeling.duplicates import normalise
 from labeling.models import Demonstration, Project, Ranking, Status, Task
+from labeling.models.prompts import HELD
 from labeling.models.tasks import FREE
 
 WINDOW = 10_000
@@ -24,11 +25,11 @@ PROMPT_STATES = {
     "unranked": Q(~Exists(_rankings)),
     "no_candidates": Q(~Exists(_tasks)),
     "answered": Q(Exists(_demonstrations)),
-    "held_back": ~Q(held_back=""),
+    "held_back": HELD,
     "reported": ~Q(report=""),
     "flagged": ~Q(sensitive=""),
     "in_review": Q(in_review=True),
-    "gold": Q(Exists(_tasks.filter(gold__isnull=False))),
+    "gold": Q(pk__in=Task.objects.filter(gold__isnull=False).values("prompt")),
 }
 RANKING_STATES = {
     "current": Q(status=Status.CURRENT),

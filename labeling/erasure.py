@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from labeling import figures, screening
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
+from labeling.exporting.records import open_frozen
 from labeling.importing import job as importing
 from labeling.models import HeldBack, Project, Prompt, Snapshot
 from labeling.signals import erasing
@@ -32,7 +33,7 @@ def start(project: Project, user_id: str) -> Job:
 
 def _holds(snapshot: Snapshot, user_id: str, pseudonym: str) -> bool:
     marks = [b'"user_id":' + orjson.dumps(each) for each in (user_id, pseudonym)]
-    with storage.fetch(snapshot.path).open("rb") as lines:
+    with open_frozen(snapshot) as lines:
         rows = (orjson.loads(line) for line in lines if marks[0] in line or marks[1] in line)
         return any(row["user_id"] == (pseudonym if row["source"] == AUTHORED else user_id) for row in rows)
 

@@ -10,6 +10,7 @@ from django.db.models import Exists, OuterRef
 from labeling import figures
 from labeling.formats.records import MAX_K, content_id
 from labeling.models import Candidate, Project, Prompt, Split, Study, Task
+from labeling.models.prompts import ADMITTED
 from labeling.projects import labelers_wanted
 from rankloop import storage
 from rankloop.catalog import services as catalog
@@ -43,7 +44,7 @@ def start(
         raise Refused(f"K must be from 2 to {MAX_K}.")
     if not 1 <= len(chosen) <= k:
         raise Refused(f"Choose from 1 to {k} models: each writes at least one of a task's {k} candidates.")
-    if not (prompts := project.prompts.filter(held_back="", report="")).exists():
+    if not (prompts := project.prompts.filter(ADMITTED)).exists():
         raise Refused("The project has no prompts to answer; import some first.")
     reading = [each.label for each in chosen if each.spec["mode"] != "plain" and each.label != each.spec["name"]]
     if reading and not corpus and not prompts.exclude(evidence=[]).exists():
@@ -69,7 +70,7 @@ def start(
 def _waiting(project: Project, recipe: str, only_new: bool, study: bool) -> list[int]:
     """Prompts that these models have not answered under this seed; those with no task at all come first."""
     tasks = Task.objects.filter(prompt=OuterRef("pk"), kind=Task.Kind.RANK)
-    prompts = project.prompts.filter(~Exists(tasks.filter(recipe=recipe)), held_back="", report="")
+    prompts = project.prompts.filter(~Exists(tasks.filter(recipe=recipe)), ADMITTED)
     if study:
         ids = prompts.filter(split=Split.TEST).values_list("id", flat=True)
         return sorted(ids, key=lambda pk: content_id(recipe, pk))

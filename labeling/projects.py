@@ -11,7 +11,7 @@ from django.utils.text import slugify
 from labeling import splits
 from labeling.duplicates import fingerprint
 from labeling.models import Guidelines, Project, Prompt, Task
-from rankloop.chunks import chunks
+from rankloop import sql
 from rankloop.errors import Refused
 
 SCATTER = 37  # shares no factor with 100, so any hundred prompts in a row hold exactly the overlap share
@@ -75,11 +75,9 @@ def change(project: Project, **fields: Any) -> None:
         wanted = Case(When(overlaps, then=Value(project.labelers_per_task)), default=Value(1))
         project.tasks.filter(kind=Task.Kind.RANK, study=None, done__lt=F("wanted")).update(wanted=wanted)
     if "duplicate_prefix" in changed:
-        for ids in chunks(project.prompts.values_list("id", flat=True), 500):
-            prompts = list(Prompt.objects.filter(pk__in=ids).only("messages"))
-            for prompt in prompts:
-                prompt.bucket, _ = fingerprint(prompt.messages, project.duplicate_prefix)
-            Prompt.objects.bulk_update(prompts, ["bucket"])
+        for rows in sql.in_batches(project.prompts.values_list("id", "messages", "bucket"), 2000):
+            moved_to = ((pk, old, fingerprint(messages, project.duplicate_prefix)[0]) for pk, messages, old in rows)
+            sql.update(Prompt, "bucket", {pk: new for pk, old, new in moved_to if new != old})
 
 
 def guidelines(project: Project) -> Guidelines | None:

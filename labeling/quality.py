@@ -13,6 +13,7 @@ from django.db.models.functions import Length
 from labeling.models import Candidate, Project, Status
 from labeling.stats import agreement, outliers
 from labeling.stats.votes import Ballot, Votes
+from rankloop import sql
 
 CHUNK = 2000
 KAPPA_LABELERS = 8
@@ -31,9 +32,7 @@ class Work:
 
     def __iter__(self) -> Iterator[Ballot]:
         columns = ("id", "task__prompt", "labeler", "task__candidate_ids", "ranks", "shown", "seconds", "created_at")
-        current, last = self.project.rankings.filter(status=Status.CURRENT).order_by("id"), 0
-        while rows := list(current.filter(id__gt=last).values_list(*columns)[:CHUNK]):
-            last = rows[-1][0]
+        for rows in sql.in_batches(self.project.rankings.filter(status=Status.CURRENT).values_list(*columns), CHUNK):
             candidates = Candidate.objects.filter(prompt__in={row[1] for row in rows})
             length = dict(candidates.values_list("id", Length("text")))
             for _, prompt, labeler, ids, ranks, shown, seconds, created_at in rows:

@@ -12,6 +12,7 @@ from django.db.models.functions import Greatest
 from labeling import labelers, screening
 from labeling.comparisons import store_comparisons
 from labeling.models import Assignment, Demonstration, Labeler, Prompt, Ranking, Status, Task
+from labeling.models.labels import COUNTED
 from rankloop.chunks import chunks
 from rankloop.errors import Refused
 
@@ -29,20 +30,17 @@ def disagreement_to_review(rankings: Sequence[Sequence[int]]) -> float | None:
     return share if share >= REVIEW_FROM else None
 
 
-def _counted(tasks: Collection[int]) -> QuerySet[Ranking]:
-    return Ranking.objects.filter(task__in=tasks, status=Status.CURRENT, labeler__excluded=False)
-
-
 def review_disagreements(tasks: Collection[int]) -> None:
     """Put these tasks in the review queue, or take them out, as their rankings now stand."""
     rankings = defaultdict(list)
-    for task, ranks in _counted(tasks).values_list("task", "ranks"):
+    for task, ranks in Ranking.objects.filter(COUNTED, task__in=tasks).values_list("task", "ranks"):
         rankings[task].append(ranks)
     by_share = defaultdict(list)
     for task in tasks:
         by_share[disagreement_to_review(rankings[task])].append(task)
     for share, ids in by_share.items():
-        Task.objects.filter(pk__in=ids, gold__isnull=True, study=None).update(disagreement=share)
+        changed = Task.objects.filter(pk__in=ids, gold__isnull=True, study=None).exclude(disagreement=share)
+        changed.update(disagreement=share)
 
 
 def accept(task: Task) -> None:

@@ -10,6 +10,7 @@ from django.db.models import Count, Q
 
 from labeling.duplicates import Screen, Verdict, likeness
 from labeling.models import HeldBack, Project, Prompt, Split, Task
+from labeling.models.prompts import ADMITTED, HELD
 from rankloop.chunks import chunks
 
 CHUNK = 2000
@@ -29,7 +30,7 @@ def _buckets(project: Project, buckets: Iterable[int], column: Any) -> Iterator[
 def update_queue(prompts: Collection[int]) -> None:
     """Offer these prompts' tasks, or stop offering them, as the prompts now stand."""
     tasks = Task.objects.filter(prompt__in=prompts, gold__isnull=True)
-    admitted = Prompt.objects.filter(pk__in=prompts, held_back="", report="").values("pk")
+    admitted = Prompt.objects.filter(ADMITTED, pk__in=prompts).values("pk")
     tasks.filter(queued=False, prompt__in=admitted).update(queued=True)
     tasks.filter(queued=True).exclude(prompt__in=admitted).update(queued=False)
 
@@ -41,7 +42,7 @@ def screen(
 
     This runs once a whole file is stored, since only then can a template be told from a duplicate.
     """
-    unscreened = project.prompts.filter(held_back=HeldBack.UNSCREENED, id__gt=after)
+    unscreened = project.prompts.filter(HELD, held_back=HeldBack.UNSCREENED, id__gt=after)
     new = list(unscreened.order_by("id").values_list("id", "user_id", "bucket"))
     by_rule = Q(held_back="", released=False)  # a released prompt is an exception, and holds back no other
     queued_by_user: dict[str, int] = {}

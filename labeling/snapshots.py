@@ -2,15 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from typing import IO, Any
 
+import orjson
 from django.db import transaction
 
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms
-from labeling.exporting.records import frozen, keep_fit, records
+from labeling.exporting.records import keep_fit, open_frozen, records
 from labeling.formats import native
-from labeling.formats.records import Record, content_id
+from labeling.formats.records import content_id
 from labeling.models import Project, Snapshot, Status
 from rankloop import storage
 from rankloop.catalog.services import NAME
@@ -91,10 +92,25 @@ def prompt_ids(project: Project, uids: Collection[str]) -> dict[str, int]:
     return found
 
 
-def _ids(record: Record) -> Iterator[tuple[str, str]]:
-    yield "prompts", record.uid
-    yield from (("rankings", each.uid) for each in record.rankings)
-    yield from (("demonstrations", each.uid) for each in record.demonstrations)
+def _ids(row: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "prompts", row["prompt_id"]
+    yield from (("rankings", each["ranking_id"]) for each in row["rankings"])
+    yield from (("demonstrations", each["demonstration_id"]) for each in row["demonstrations"])
+
+
+def _line_starts(file: IO[bytes]) -> dict[int, int]:
+    """By each line's hash."""
+    starts, place = {}, 0
+    for line in file:
+        starts[hash(line)] = place
+        place += len(line)
+    return starts
+
+
+def _rows_at(file: IO[bytes], places: Iterable[int]) -> Iterator[dict[str, Any]]:
+    for place in places:
+        file.seek(place)
+        yield orjson.loads(file.readline())
 
 
 def diff(old: Snapshot, new: Snapshot) -> dict[str, Any]:
@@ -103,24 +119,25 @@ def diff(old: Snapshot, new: Snapshot) -> dict[str, Any]:
         kind: {"added": 0, "removed": 0, "examples": []} for kind in ("prompts", "rankings", "demonstrations")
     }
 
-    def note(change: str, kind: str, record: Record) -> None:
+    def note(change: str, kind: str, row: dict[str, Any]) -> None:
         changes[kind][change] += 1
         if changes[kind][change] <= EXAMPLES:
-            example = {
-                "change": change,
-                "prompt_id": f"rl_{record.uid}",
-                "prompt": record.messages[-1]["content"][:200],
-            }
+            example = {"change": change, "prompt_id": row["prompt_id"], "prompt": row["prompt"][-1]["content"][:200]}
             changes[kind]["examples"].append(example)
 
     if old.sha256 != new.sha256:
-        unmatched = {each for record in frozen(old) for each in _ids(record)}
-        for record in frozen(new):
-            for each in _ids(record):
-                unmatched.remove(each) if each in unmatched else note("added", each[0], record)
-        for record in frozen(old) if unmatched else ():
-            for kind, _ in unmatched.intersection(_ids(record)):
-                note("removed", kind, record)
+        with open_frozen(old) as before, open_frozen(new) as after:
+            # Most lines are in both, and only the others are parsed.
+            left, came = _line_starts(before), _line_starts(after)
+            for same in left.keys() & came.keys():
+                del left[same], came[same]
+            unmatched = {each for row in _rows_at(before, left.values()) for each in _ids(row)}
+            for row in _rows_at(after, came.values()):
+                for each in _ids(row):
+                    unmatched.remove(each) if each in unmatched else note("added", each[0], row)
+            for row in _rows_at(before, left.values() if unmatched else ()):
+                for kind, _ in unmatched.intersection(_ids(row)):
+                    note("removed", kind, row)
     return {"old": old.name, "new": new.name, "same": old.sha256 == new.sha256, "changes": changes}
 
 

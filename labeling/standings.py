@@ -9,7 +9,9 @@ import numpy as np
 from django.db.models.functions import Length
 
 from labeling.models import Candidate, Project, Status
+from labeling.models.labels import COUNTED
 from labeling.stats import strengths
+from rankloop import sql
 from rankloop.ranks import pairs
 from rankloop.resampling import interval, resampled_sums
 
@@ -18,12 +20,9 @@ MOST_MODELS = 200  # those with the most matches
 
 
 def _matches(project: Project, names: dict[str, int]) -> Iterator[np.ndarray]:
-    counted = project.rankings.filter(status=Status.CURRENT, labeler__excluded=False, task__gold__isnull=True)
-    counted, last = counted.filter(task__prompt__report="").order_by("id"), 0
-    while rows := list(
-        counted.filter(id__gt=last).values_list("id", "task__prompt", "task__candidate_ids", "ranks")[:CHUNK]
-    ):
-        last, named = rows[-1][0], Candidate.objects.filter(prompt__in={row[1] for row in rows}).exclude(model="")
+    counted = project.rankings.filter(COUNTED, task__gold__isnull=True, task__prompt__report="")
+    for rows in sql.in_batches(counted.values_list("id", "task__prompt", "task__candidate_ids", "ranks"), CHUNK):
+        named = Candidate.objects.filter(prompt__in={row[1] for row in rows}).exclude(model="")
         about = {
             pk: (names.setdefault(x, len(names)), n) for pk, x, n in named.values_list("id", "model", Length("text"))
         }
@@ -67,7 +66,7 @@ def leaderboard(project: Project) -> dict[str, Any]:
 def judges(project: Project) -> list[dict[str, Any]]:
     """Of the pairs that both a judge and a person ordered, the share that they ordered alike."""
     judged = project.rankings.filter(status=Status.JUDGE)
-    by_people = project.rankings.filter(status=Status.CURRENT, labeler__excluded=False, task__in=judged.values("task"))
+    by_people = project.rankings.filter(COUNTED, task__in=judged.values("task"))
     people, rows, counts = defaultdict(list), defaultdict(list), Counter[str]()
     for task, ranks in by_people.values_list("task", "ranks"):
         people[task].append(ranks)

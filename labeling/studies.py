@@ -8,7 +8,9 @@ from typing import Any
 from django.db import transaction
 
 from labeling import generation
-from labeling.models import Project, Ranking, Split, Status, Study
+from labeling.models import Project, Ranking, Split, Study
+from labeling.models.labels import COUNTED
+from labeling.models.prompts import ADMITTED
 from labeling.questions import STUDY_QUESTIONS
 from labeling.stats import outcomes
 from rankloop.catalog import services as catalog
@@ -33,7 +35,7 @@ def start(
     given, names = StudyOptions.parse(settings).as_dict(), [answering.choose(name, scopes).label for name in (a, b)]
     if names[0] == names[1]:
         raise Refused("A study needs two different models.")
-    if not project.prompts.filter(split=Split.TEST, held_back="", report="").exists():
+    if not project.prompts.filter(ADMITTED, split=Split.TEST).exists():
         raise Refused("The test split has no prompts; import some with --split test.")
     own = {"labelers": given.pop("labelers") or project.labelers_per_task, "criteria": given.pop("criteria")}
     # A second try for equal answers would hide how alike the models are.
@@ -55,7 +57,7 @@ def close(study: Study) -> None:
 def result(study: Study) -> dict[str, Any]:
     """A task's first candidate is A's. The shares are of the tasks that have all their judgments."""
     votes: dict[str, dict[int, list[str]]] = defaultdict(lambda: defaultdict(list))
-    counted = Ranking.objects.filter(task__study=study, status=Status.CURRENT, labeler__excluded=False)
+    counted = Ranking.objects.filter(COUNTED, task__study=study)
     for task, ranks, all_bad, ratings in counted.filter(task__prompt__report="").values_list(
         "task", "ranks", "all_bad", "ratings"
     ):

@@ -9,6 +9,7 @@ from django.db.models.functions import Least
 from django.utils import timezone
 
 from labeling.models import Comparison, Demonstration, Project, Split, Status, Task
+from labeling.models.labels import COUNTED
 
 SOURCES_LISTED = 20
 PACE_DAYS = 7
@@ -35,11 +36,10 @@ def summary(project: Project) -> dict[str, Any]:
         sources[source][split] += count
         held_back[reason] += count
     del held_back[""]
-    current = {"status": Status.CURRENT, "labeler__excluded": False}
-    rankings = project.rankings.filter(**current)
+    rankings = project.rankings.filter(COUNTED)
     for split, count in rankings.values_list("task__prompt__split").annotate(Count("id")):
         splits[split]["rankings"] = count
-    demonstrations = Demonstration.objects.filter(labeler__project=project, **current)
+    demonstrations = Demonstration.objects.filter(COUNTED, labeler__project=project)
     for split, count in demonstrations.values_list("prompt__split").annotate(Count("id")):
         splits[split]["demonstrations"] = count
     tasks = project.tasks.filter(kind=Task.Kind.RANK, queued=True, wanted__gt=0).aggregate(

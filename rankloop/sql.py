@@ -1,6 +1,6 @@
 """For the paths on which the ORM costs several times what the database does: imports, exports and labeling."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -68,6 +68,21 @@ def insert_values(model: type[models.Model], columns: list[str], rows: Iterable[
             )
             ids += sorted(row[0] for row in cursor.fetchall())  # ids rise in the order of VALUES; RETURNING need not
     return ids
+
+
+def update(model: type[models.Model], column: str, values: Mapping[int, float]) -> None:
+    """Like bulk_update, for one column of numbers by id."""
+    with connections["default"].cursor() as cursor:
+        query = f"UPDATE {model._meta.db_table} SET {column} = %s WHERE id = %s"
+        cursor.executemany(query, [(value, pk) for pk, value in values.items()])
+
+
+def in_batches(rows: "models.QuerySet[Any, Any]", size: int) -> Iterator[list[Any]]:
+    """The rows of a `values_list` that starts with the id, in its order. No cursor stays open meanwhile."""
+    last = 0
+    while batch := list(rows.filter(id__gt=last).order_by("id")[:size]):
+        last = batch[-1][0]
+        yield batch
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from labeling.formats import reading
 from labeling.models import Project, Split
+from labeling.models.prompts import ADMITTED
 from rankloop.errors import Refused
 from rankloop.ranks import pairs
 from rankloop.text import decoding
@@ -26,7 +27,7 @@ def some(items: list[T], count: int, seed: int) -> list[T]:
 
 
 def test_prompts(project: Project, count: int, seed: int) -> list[Any]:
-    prompts = project.prompts.filter(split=Split.TEST, held_back="", report="").order_by("id")
+    prompts = project.prompts.filter(ADMITTED, split=Split.TEST).order_by("id")
     chosen = some(list(prompts.values_list("id", flat=True)), min(count, 10_000), seed)
     return list(prompts.filter(pk__in=chosen).values("uid", "messages", "evidence"))
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from labeling import judging, snapshots, task_rows
-from labeling.exporting.records import frozen
-from labeling.models import Project, Ranking, Split, Status, Task
+from labeling.exporting.records import frozen_rows
+from labeling.models import Project, Ranking, Split, Task
+from labeling.models.labels import COUNTED
 from labeling.models.tasks import FREE
-from rankloop import doubt, storage
+from rankloop import doubt, sql, storage
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.chunks import chunks
@@ -74,7 +75,7 @@ def order(attempt: Attempt) -> dict[str, int]:
     chosen = doubt.choose(list(free), doubts, options.count, options.random_share, options.seed)
     with attempt.transaction():
         ordinary.filter(priority__isnull=False).update(priority=None)
-        Task.objects.bulk_update([Task(pk=pk, priority=i) for i, pk in enumerate(chosen, 1)], ["priority"], 500)
+        sql.update(Task, "priority", {pk: place for place, pk in enumerate(chosen, 1)})
     return {"scored": len(found), "put_first": len(chosen)}
 
 
@@ -85,14 +86,14 @@ def _trained_on(project: Project, name: str) -> set[int]:
     for snapshot in {each.snapshot for each in ([*lineage.ancestors(run), run] if run else [])}:
         if snapshot.discarded:
             raise Refused(f"The snapshot {snapshot.name} was discarded, so what {name} has seen is not known.")
-        uids |= {record.uid for record in frozen(snapshot, Split.TRAIN) if record.rankings}
+        uids |= {row["prompt_id"][3:] for row in frozen_rows(snapshot, Split.TRAIN) if row["rankings"]}
     return set(snapshots.prompt_ids(project, uids).values())
 
 
 def audit(attempt: Attempt) -> dict[str, int]:
     project, params = Project.objects.get(slug=attempt.job.scope), attempt.job.params
     options, seen = AuditOptions.parse(params["options"]), _trained_on(project, params["name"])
-    current = project.rankings.filter(status=Status.CURRENT, labeler__excluded=False, task__gold__isnull=True)
+    current = project.rankings.filter(COUNTED, task__gold__isnull=True)
     # Rejecting what a model disagrees with would bend a study towards that model.
     current = current.filter(task__study=None, contradiction=None).order_by("-id")
     rows = (row for row in current.values_list("id", "task", "ranks", "task__prompt").iterator() if row[3] not in seen)
@@ -100,7 +101,7 @@ def audit(attempt: Attempt) -> dict[str, int]:
     rows.close()
     found = scores(attempt, params["reward_model"], task_rows.rows(list(dict.fromkeys(row[1] for row in rankings))))
     sure = {pk: doubt.contradiction(found[task], ranks) for pk, task, ranks, _ in rankings if task in found}
-    flagged = [Ranking(pk=pk, contradiction=value) for pk, value in sure.items() if value >= options.confidence]
+    flagged = {pk: value for pk, value in sure.items() if value >= options.confidence}
     with attempt.transaction():
-        Ranking.objects.bulk_update(flagged, ["contradiction"], 500)
+        sql.update(Ranking, "contradiction", flagged)
     return {"checked": len(sure), "sent_to_review": len(flagged)}

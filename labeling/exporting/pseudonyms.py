@@ -17,7 +17,7 @@ class Pseudonyms:
 
     def _load(self) -> None:
         names = self.project.labelers.values_list("name", "number")
-        self.by_name = {name: f"labeler-{number}" for name, number in names}
+        self.by_name |= {name: f"labeler-{number}" for name, number in names}
 
     def of(self, name: str) -> str:
         if name not in self.by_name:

@@ -2,18 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import IO, Any
 
 import orjson
 
 from labeling.formats import native
 from labeling.formats.fields import Fields
 from labeling.formats.records import Demonstration, Ranking, Record, Response
-from labeling.models import Candidate, Project, Snapshot, Status, Task
+from labeling.models import Candidate, Project, Snapshot, Split, Status, Task
 from labeling.models import Demonstration as StoredDemonstration
 from labeling.models import Ranking as StoredRanking
 from labeling.screening import duplicates_of_training
-from rankloop import storage
+from rankloop import sql, storage
 
 CHUNK = 250
 PROMPT = ("uid", "messages", "user_id", "source", "split", "held_back", "released", "report", "extra", "evidence")
@@ -84,12 +84,10 @@ def _fill(records: dict[int, Record], statuses: dict[int, str]) -> None:
 
 def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
     """Every prompt with every label, in the order they came; beside each, the status of the prompt itself."""
-    leaked = duplicates_of_training(project)
+    leaked = set() if split == Split.TRAIN else duplicates_of_training(project)
     prompts: Any = project.prompts.filter(split=split) if split else project.prompts.all()
-    last = 0
-    while rows := list(prompts.filter(id__gt=last).order_by("id").values("id", *PROMPT)[:CHUNK]):
-        last = rows[-1]["id"]
-        found = {row.pop("id"): Record(**row) for row in rows}
+    for rows in sql.in_batches(prompts.values_list("id", *PROMPT), CHUNK):
+        found = {pk: Record(**dict(zip(PROMPT, row, strict=True))) for pk, *row in rows}
         statuses = {
             pk: (Status.REPORTED if r.report else Status.DUPLICATES_TRAINING if pk in leaked else Status.CURRENT).value
             for pk, r in found.items()
@@ -98,11 +96,19 @@ def records(project: Project, split: str = "") -> Iterator[tuple[Record, str]]:
         yield from ((record, statuses[pk]) for pk, record in found.items())
 
 
+def open_frozen(snapshot: Snapshot) -> IO[bytes]:
+    return storage.fetch(snapshot.path).open("rb", buffering=2**16)
+
+
+def frozen_rows(snapshot: Snapshot, split: str = "") -> Iterator[dict[str, Any]]:
+    mark = f'"split":"{split}'.encode()  # a line without it need not be parsed
+    with open_frozen(snapshot) as lines:
+        rows = (orjson.loads(line) for line in lines if mark in line)
+        yield from (row for row in rows if split in ("", row["split"]))
+
+
 def frozen(snapshot: Snapshot, split: str = "") -> Iterator[Record]:
-    with storage.fetch(snapshot.path).open("rb") as lines:
-        for row in map(orjson.loads, lines):
-            if split in ("", row["split"]):
-                yield native.read(Fields(row))
+    return (native.read(Fields(row)) for row in frozen_rows(snapshot, split))
 
 
 def keep_fit(record: Record, judges: bool = False) -> list[str]:

@@ -16,6 +16,7 @@ from labeling.importing.files import Options, Pass, Rejected
 from labeling.importing.store import Store
 from labeling.models import Project
 from rankloop import storage, uploads
+from rankloop.chunks import chunks
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
 from rankloop.jobs.models import Job
@@ -61,6 +62,12 @@ def _batches(rows: Pass) -> Iterator[list[Record]]:
         yield batch
 
 
+def _in_two_splits(project: Project, users: set[str]) -> Iterator[str]:
+    for some in chunks(sorted(users - {""}), 2000):
+        own = project.prompts.filter(user_id__in=some).values("user_id").annotate(splits=Count("split", distinct=True))
+        yield from own.filter(splits__gt=1).order_by("user_id").values_list("user_id", flat=True)
+
+
 def run(attempt: Attempt) -> dict[str, Any]:
     job = attempt.job
     project, options = Project.objects.get(slug=job.scope), Options(**job.params["options"])
@@ -69,7 +76,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
     else:
         files = uploads.staged(project.slug, job.params["upload"])
         attempt.leftovers.append(files[0].path.parent)
-    store, written = Store(project), attempt.folder / "rejected.jsonl"
+    store, written, users = Store(project), attempt.folder / "rejected.jsonl", set[str]()
     try:
         with written.open("wb") as report:
             for storing in (False, True) if options.strict else (True,):
@@ -79,6 +86,7 @@ def run(attempt: Attempt) -> dict[str, Any]:
                     if storing:
                         with attempt.transaction():
                             store.add(batch)
+                        users.update(record.user_id for record in batch)
                 rows.check()
     finally:
         # Also after an error halfway: the rows before it are stored, and should be usable.
@@ -90,14 +98,11 @@ def run(attempt: Attempt) -> dict[str, Any]:
             held_back = screening.screen(project, atomic=attempt.transaction)
             figures.expire(project)
     attempt.progress("Checking the split", 1, 1)
-    users = project.prompts.exclude(user_id="").values("user_id").annotate(splits=Count("split", distinct=True))
     return {
         **store.counts,
         "held_back": held_back,
         "rejected_rows": rows.rejected,
         "rejected": list(islice(rejected_rows(job), LISTED)),
         "left_out": dict(rows.left_out + store.notes),
-        "users_in_two_splits": list(
-            users.filter(splits__gt=1).order_by("user_id").values_list("user_id", flat=True)[:LISTED]
-        ),
+        "users_in_two_splits": list(islice(_in_two_splits(project, users), LISTED)),
     }

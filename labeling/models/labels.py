@@ -24,6 +24,9 @@ class Status(models.TextChoices):
     DUPLICATES_TRAINING = "duplicates_training"
 
 
+COUNTED = Q(status=Status.CURRENT, labeler__excluded=False)  # the labels that are someone's vote
+
+
 def new_uid() -> str:
     return secrets.token_hex(16)
 

@@ -18,6 +18,10 @@ class HeldBack(models.TextChoices):
     UNSCREENED = "unscreened", "import not finished"
 
 
+ADMITTED = Q(held_back="", report="")  # to labeling
+HELD = Q(held_back__gt="")  # a query must say it in these terms to get its index
+
+
 class Prompt(models.Model):
     project = models.ForeignKey(Project, models.CASCADE, related_name="prompts", db_index=False)
     uid = models.CharField(max_length=32)  # a hash of messages and user ID
@@ -51,6 +55,9 @@ class Prompt(models.Model):
             models.Index(fields=["project", "id"]),
             models.Index(fields=["project", "bucket"]),
             models.Index(fields=["project", "user_id"]),
+            # With the columns that prompts are counted by, since the rows are wide.
+            models.Index(fields=["project", "split", "id", "held_back", "source"], name="prompts_of_a_split"),
+            models.Index(fields=["project", "id"], condition=HELD, name="held_back_prompts"),
             models.Index(fields=["project", "id"], condition=Q(unanswered=True), name="unanswered_prompts"),
             models.Index(fields=["project", "id"], condition=Q(in_review=True), name="prompts_in_review"),
         ]

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from labeling import labelers
 from labeling.models import Assignment, Labeler, Project, Task
+from labeling.models.prompts import ADMITTED
 from labeling.models.tasks import FREE
 from labeling.work import gold
 from rankloop import sql
@@ -106,7 +107,7 @@ def _free_task(project: Project, labeler: Labeler, kind: str) -> Task | None:
 
 
 def _new_writing_task(project: Project) -> Task | None:
-    waiting = project.prompts.filter(unanswered=True, held_back="", report="")
+    waiting = project.prompts.filter(ADMITTED, unanswered=True)
     if prompt := waiting.select_for_update(skip_locked=True, no_key=True).order_by("id").first():
         prompt.unanswered = False
         prompt.save(update_fields=["unanswered"])

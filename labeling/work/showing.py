@@ -6,6 +6,7 @@ import orjson
 from django.shortcuts import get_object_or_404
 
 from labeling.models import Assignment, Candidate, Project, Ranking, Status, Task
+from labeling.models.labels import COUNTED
 from labeling.questions import STUDY_QUESTIONS, Question
 from rankloop import sql
 from rankloop.evidence import origin
@@ -36,9 +37,7 @@ def shown(assignment: Assignment) -> dict[str, Any]:
 
 def best_candidate(task: Task) -> str:
     """A start for a demonstration: the response that the prompt's latest ranking put first. Never a gold answer."""
-    rankings = Ranking.objects.filter(
-        task__prompt=task.prompt_id, task__gold__isnull=True, status=Status.CURRENT, labeler__excluded=False
-    )
+    rankings = Ranking.objects.filter(COUNTED, task__prompt=task.prompt_id, task__gold__isnull=True)
     if latest := rankings.order_by("-id").values_list("ranks", "task__candidate_ids").first():
         return Candidate.objects.get(pk=min(zip(*latest, strict=True))[1]).text
     return ""

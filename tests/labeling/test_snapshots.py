@@ -62,6 +62,13 @@ def test_a_snapshot_stays_as_it_was_and_its_card_and_diff_say_what_changed(cast,
     assert cast.researcher.api("post", "snapshots/", {"name": "may"}).status_code == 400
 
 
+def test_a_split_of_a_snapshot_is_told_by_the_field_and_not_by_a_look_alike(project):
+    load(project, [{"prompt": "A", "split": "train", "about": {"split": "test"}}, {"prompt": "B", "split": "test"}])
+    snapshot = take(project)
+    for split in ("", "train", "validation", "test"):
+        assert exported(project, snapshot=snapshot, split=split) == exported(project, split=split)
+
+
 def test_erasing_a_user_id_names_what_held_it(cast, project, tiny_model):
     load(project, VOTES)
     take(project, "before")
