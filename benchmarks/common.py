@@ -13,6 +13,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -79,6 +80,25 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - began
 
 
+@dataclass
+class Measured:
+    output: str
+    errors: str
+    seconds: float
+    cpu: float
+    megabytes: float  # at the peak of the largest process
+
+
+def measured(command: list[Any], env: dict[str, str]) -> Measured:
+    # Through GNU time: a child's own peak would include this process's memory at the fork.
+    began, timed = time.perf_counter(), ["time", "-f", "%U %S %M", *map(str, command)]
+    done = subprocess.run(timed, env=os.environ | env, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    user, system, kilobytes = map(float, done.stderr.split()[-3:])
+    return Measured(done.stdout, done.stderr, time.perf_counter() - began, user + system, kilobytes / 1024)
+
+
 def median_and_p95(times: list[float]) -> tuple[float, float]:
     """In milliseconds."""
     return statistics.median(times) * 1000, statistics.quantiles(times, n=20)[-1] * 1000
@@ -118,13 +138,8 @@ class Rankloop:
 
     def run(self, *arguments: Any) -> tuple[Any, float, float]:
         """A command's result, seconds and peak megabytes."""
-        began = time.perf_counter()
-        command = [*self.command, *map(str, arguments), "--json"]
-        # Through GNU time: a child's own peak would include this process's memory at the fork.
-        done = subprocess.run(["time", "-f", "%M", *command], env=os.environ | self.env, capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(done.stderr)
-        return json.loads(done.stdout), time.perf_counter() - began, int(done.stderr.split()[-1]) / 1024
+        done = measured([*self.command, *arguments, "--json"], self.env)
+        return json.loads(done.output), done.seconds, done.megabytes
 
     def serve(self) -> Any:
         command = [*self.command, "serve", "--port", str(self.port)]
