@@ -7,7 +7,6 @@ from django.utils.text import slugify
 
 from labeling import browsing
 from labeling.formats.reading import MAPPABLE
-from labeling.formats.records import MAX_K
 from labeling.importing.files import Options
 from labeling.models import Project, Split
 from labeling.questions import Question, default_questions
@@ -17,6 +16,11 @@ from rankloop.jobs.models import State
 
 ANY_SPLIT = [("", "All splits"), *Split.choices]
 QUESTION_PRESETS: dict[str, Callable[[], list[Question]]] = {"default": default_questions, "plain": list}
+SECTIONS = {
+    "Labeling": "name k labelers_per_task overlap_share lease_minutes collect_demonstrations collect_prompts",
+    "Gold tasks": "qualify gold_minimum gold_share gold_threshold",
+    "Split and import": "validation_share test_share user_cap duplicate_prefix",
+}
 
 
 class NewProjectForm(forms.ModelForm):
@@ -37,22 +41,12 @@ class NewProjectForm(forms.ModelForm):
 
 
 class SettingsForm(forms.ModelForm):
-    SECTIONS = {
-        "Labeling": "name k labelers_per_task overlap_share lease_minutes collect_demonstrations collect_prompts",
-        "Gold tasks": "qualify gold_minimum gold_share gold_threshold",
-        "Split and import": "validation_share test_share user_cap duplicate_prefix",
-    }
-
     class Meta:
         model = Project
-        fields = [
-            *("name", "k", "labelers_per_task", "overlap_share", "lease_minutes"),
-            *("collect_demonstrations", "collect_prompts", "qualify", "gold_minimum", "gold_share", "gold_threshold"),
-            *("validation_share", "test_share", "user_cap", "duplicate_prefix"),
-        ]
+        fields = " ".join(SECTIONS.values()).split()
 
     def sections(self) -> dict[str, list[forms.BoundField]]:
-        return {title: [self[name] for name in names.split()] for title, names in self.SECTIONS.items()}
+        return {title: [self[name] for name in names.split()] for title, names in SECTIONS.items()}
 
 
 class QuestionForm(forms.Form):
@@ -155,38 +149,6 @@ class WebhookForm(forms.Form):
 
 class EraseForm(forms.Form):
     user_id = forms.CharField(label="User ID", max_length=200)
-
-
-class CorpusField(forms.ModelChoiceField):
-    def __init__(self, **arguments: Any) -> None:
-        super().__init__(None, to_field_name="name", **arguments)
-
-    def label_from_instance(self, obj: Any) -> str:
-        return obj.name
-
-
-class GenerateForm(forms.Form):
-    models = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
-    others = forms.CharField(
-        label="Other models",
-        required=False,
-        help_text="Names or Hugging Face ids, separated by spaces. Put plain:, cite:, rag-sequence: or rag-token: "
-        "before one to say how it uses passages; the same model may stand twice.",
-    )
-    corpus = CorpusField(
-        required=False,
-        empty_label="None",
-        help_text="Passages are found in it for each prompt. Chat models cite them; BART and T5 use RAG-Sequence.",
-    )
-    k = forms.IntegerField(label="Candidates per prompt (K)", min_value=2, max_value=MAX_K)
-
-    def __init__(self, data: Any, offered: list[str], k: int, corpora: Any) -> None:
-        super().__init__(data, initial={"models": offered[:1], "k": k})
-        fields: dict[str, Any] = self.fields
-        fields["models"].choices, fields["corpus"].queryset = [(name, name) for name in offered], corpora
-
-    def names(self) -> list[str]:
-        return [*self.cleaned_data["models"], *self.cleaned_data["others"].replace(",", " ").split()]
 
 
 def _states(names: Any) -> list[tuple[str, str]]:

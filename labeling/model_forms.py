@@ -1,9 +1,11 @@
 """Forms that name models and a corpus."""
 
+from typing import Any
+
 from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
-from labeling.forms import CorpusField
+from labeling.formats.records import MAX_K
 from rankloop.catalog import services as catalog
 from rankloop.pages import posted
 from rankloop.text.clean import clean_text
@@ -18,6 +20,14 @@ def model_field(label: str, help_text: str = "", required: bool = True, offers: 
 
 def reward_field(help_text: str = "", required: bool = False) -> forms.CharField:
     return model_field("Reward model", help_text, required, offers="rewards")
+
+
+class CorpusField(forms.ModelChoiceField):
+    def __init__(self, **arguments: Any) -> None:
+        super().__init__(None, to_field_name="name", **arguments)
+
+    def label_from_instance(self, obj: Any) -> str:
+        return obj.name
 
 
 class ModelsForm(forms.Form):
@@ -36,3 +46,25 @@ class ModelsForm(forms.Form):
 
     def names(self, field: str) -> list[str]:
         return self.cleaned_data[field].replace(",", " ").split()
+
+
+class GenerateForm(ModelsForm):
+    models = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
+    others = model_field(
+        "Other models",
+        "Names or Hugging Face ids, separated by spaces. Put plain:, cite:, rag-sequence: or rag-token: "
+        "before one to say how it uses passages; the same model may stand twice.",
+        required=False,
+    )
+    k = forms.IntegerField(label="Candidates per prompt (K)", min_value=2, max_value=MAX_K)
+    field_order = ["models", "others", "corpus", "k"]
+
+    def __init__(self, request: ProjectRequest) -> None:
+        super().__init__(request)
+        fields: dict[str, Any] = self.fields
+        fields["models"].choices = [(name, name) for name in self.writers]
+        fields[
+            "corpus"
+        ].help_text = "Passages are found in it for each prompt. Chat models cite them; BART and T5 use RAG-Sequence."
+        asked = self.initial.get("model")
+        self.initial.update(models=[asked if asked in self.writers else self.writers[0]], k=request.project.k)

@@ -1,6 +1,19 @@
 from django.urls import include, path
 
-from labeling.views import browse, comparing, corpora, data, jobs, people, projects, review, snapshots, work
+from labeling.views import (
+    browse,
+    comparing,
+    corpora,
+    data,
+    jobs,
+    people,
+    playground,
+    projects,
+    review,
+    settings,
+    snapshots,
+    work,
+)
 
 in_project = [
     path("", projects.overview, name="overview"),
@@ -26,9 +39,6 @@ in_project = [
     path("snapshots/", snapshots.snapshot_list, name="snapshots"),
     path("snapshots/<int:pk>/", snapshots.snapshot, name="snapshot"),
     path("snapshots/<int:pk>/discard/", snapshots.discard, name="discard_snapshot"),
-    path("settings/erase/", projects.erase, name="erase"),
-    path("settings/webhooks/", projects.webhook_list, name="webhooks"),
-    path("settings/webhooks/<int:pk>/delete/", projects.delete_webhook, name="delete_webhook"),
     path("generate/", data.generate, name="generate"),
     path("corpora/", corpora.corpus_list, name="corpora"),
     path("corpora/<int:pk>/", corpora.corpus, name="corpus"),
@@ -39,8 +49,8 @@ in_project = [
     path("studies/", comparing.study_list, name="studies"),
     path("studies/<int:pk>/", comparing.study, name="study"),
     path("studies/<int:pk>/close/", comparing.close_study, name="close_study"),
-    path("playground/", comparing.play, name="playground"),
-    path("playground/send/", comparing.send, name="send_answers"),
+    path("playground/", playground.play, name="playground"),
+    path("playground/send/", playground.send, name="send_answers"),
     path("export/", data.export, name="export"),
     path("quality/", review.quality, name="quality"),
     path("review/", review.queue, name="review"),
@@ -54,9 +64,12 @@ in_project = [
     path("jobs/<int:job>/cancel/", jobs.control, {"action": "cancel"}, name="cancel_job"),
     path("jobs/<int:job>/resume/", jobs.control, {"action": "resume"}, name="resume_job"),
     path("jobs/<int:job>/rejected/", data.rejected_rows, name="rejected_rows"),
-    path("settings/", projects.settings, name="settings"),
-    path("settings/questions/", projects.questions, name="questions"),
-    path("settings/guidelines/", projects.guidelines, name="guidelines"),
+    path("settings/", settings.general, name="settings"),
+    path("settings/questions/", settings.questions, name="questions"),
+    path("settings/guidelines/", settings.guidelines, name="guidelines"),
+    path("settings/erase/", settings.erase, name="erase"),
+    path("settings/webhooks/", settings.webhook_list, name="webhooks"),
+    path("settings/webhooks/<int:pk>/delete/", settings.delete_webhook, name="delete_webhook"),
     path("people/", people.members, name="people"),
     path("people/<int:member>/", people.change_member, name="change_member"),
     path("people/invitations/<int:invitation>/revoke/", people.revoke_invitation, name="revoke_invitation"),

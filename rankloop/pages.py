@@ -38,6 +38,15 @@ def refusals_on(form: forms.BaseForm) -> Iterator[None]:
         form.add_error(None, str(error))
 
 
+@contextmanager
+def refusals_shown(request: HttpRequest) -> Iterator[None]:
+    """For a button, which has no form to keep: show the refusal on the next page."""
+    try:
+        yield
+    except Refused as error:
+        messages.error(request, str(error))
+
+
 class OptionsForm(forms.Form):
     """One field per setting. A field left empty keeps the default, which it shows as its placeholder."""
 

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
-from labeling.forms import CorpusField
+from labeling.model_forms import CorpusField, model_field, reward_field
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.ml.options import SpreadOptions
@@ -24,21 +24,16 @@ REWARD_HELP = {
 
 class LaunchForm(forms.Form):
     name = forms.CharField(max_length=90, help_text="The checkpoint's name in the catalog.")
-    model = forms.CharField(
-        label="Start from",
-        widget=forms.TextInput({"list": "models", "autocomplete": "off"}),
-        help_text="A name from the catalog, or a Hugging Face id.",
-    )
-    reward_model = forms.CharField(
-        widget=forms.TextInput({"list": "rewards", "autocomplete": "off"}),
-        help_text="One from the catalog, or a Hugging Face id. It may have another tokenizer.",
-    )
-    guard = forms.CharField(
+    model = model_field("Start from", "A name from the catalog, or a Hugging Face id.", offers="models")
+    # These two are not required, since the launch says what to do about a missing one.
+    reward_model = reward_field("One from the catalog, or a Hugging Face id. It may have another tokenizer.")
+    corpus = CorpusField(required=False, empty_label=None)
+    guard = model_field(
+        "Guard",
+        "A second reward model that ends the run when the first is being gamed. auto trains one first.",
         required=False,
-        widget=forms.TextInput({"list": "guards", "autocomplete": "off"}),
-        help_text="A second reward model that ends the run when the first is being gamed. auto trains one first.",
+        offers="guards",
     )
-    corpus = CorpusField(empty_label=None)
     pretrain_text: Any = forms.ModelChoiceField(None, label="Pretraining text", required=False, empty_label="None")
     upload = forms.FileField(
         label="Or upload one", required=False, help_text="Plain text, mixed in so that the model forgets less."
@@ -78,7 +73,6 @@ class LaunchForm(forms.Form):
         fields["snapshot"].choices = [("", "Today's, in a new snapshot"), *names.values_list("name", "name")]
         fields["pretrain_text"].queryset = own_texts
         fields["pretrain_text"].label_from_instance = lambda text: text.name
-        fields["reward_model"].required = False  # the launch says what to do about a missing one
         if method in REWARD_HELP:
             fields["reward_model"].help_text = f"Optional. {REWARD_HELP[method]}"
         if not own:
@@ -86,7 +80,6 @@ class LaunchForm(forms.Form):
         if not own or own.reward_model == "none":
             del fields["reward_model"]
         fields["corpus"].queryset = corpora.visible(corpus_scopes(request.user, project))
-        fields["corpus"].required = False
         if own and own.reward_model != "required":
             del fields["guard"]
         if not own or not own.takes_corpus:

@@ -1,20 +1,22 @@
-from django.urls import path
+from django.urls import include, path
 
-from training import loop_views, views
+from training.views import assist, evaluations, launch, rounds, runs
 
-urlpatterns = [
-    path("projects/<slug:slug>/runs/", views.runs, name="runs"),
-    path("projects/<slug:slug>/runs/new/<slug:method>/", views.launch, name="launch"),
-    path("projects/<slug:slug>/runs/<int:run>/", views.run, name="run"),
-    path("projects/<slug:slug>/runs/new/<slug:method>/forecast/", views.forecast, name="forecast"),
-    path("projects/<slug:slug>/runs/compare/", views.compare, name="compare"),
-    path("projects/<slug:slug>/runs/<int:run>/checkpoint/", views.download, name="checkpoint"),
-    path("projects/<slug:slug>/runs/<int:run>/send/", views.send_samples, name="send_samples"),
-    path("projects/<slug:slug>/evaluations/", loop_views.evaluation_list, name="evaluations"),
-    path("projects/<slug:slug>/evaluations/<int:pk>/", loop_views.evaluation, name="evaluation"),
-    path("projects/<slug:slug>/assist/", loop_views.assist, name="assist"),
-    path("projects/<slug:slug>/assist/<slug:kind>/", loop_views.assist, name="assist_with"),
-    path("projects/<slug:slug>/rounds/", loop_views.standing, name="standing"),
-    path("projects/<slug:slug>/rounds/new/", loop_views.new_round, name="new_round"),
-    path("projects/<slug:slug>/rounds/<int:pk>/resume/", loop_views.resume_round, name="resume_round"),
+in_project = [
+    path("runs/", runs.runs, name="runs"),
+    path("runs/new/<slug:method>/", launch.launch, name="launch"),
+    path("runs/new/<slug:method>/forecast/", launch.forecast, name="forecast"),
+    path("runs/compare/", runs.compare, name="compare"),
+    path("runs/<int:run>/", runs.run, name="run"),
+    path("runs/<int:run>/checkpoint/", runs.download, name="checkpoint"),
+    path("runs/<int:run>/send/", runs.send_samples, name="send_samples"),
+    path("evaluations/", evaluations.evaluation_list, name="evaluations"),
+    path("evaluations/<int:pk>/", evaluations.evaluation, name="evaluation"),
+    path("assist/", assist.assist, name="assist"),
+    path("assist/<slug:kind>/", assist.assist, name="assist_with"),
+    path("rounds/", rounds.standing, name="standing"),
+    path("rounds/new/", rounds.new_round, name="new_round"),
+    path("rounds/<int:pk>/resume/", rounds.resume_round, name="resume_round"),
 ]
+
+urlpatterns = [path("projects/<slug:slug>/", include(in_project))]

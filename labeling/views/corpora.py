@@ -15,7 +15,7 @@ from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.errors import Refused
-from rankloop.pages import OptionsForm, done, posted, refusals_on
+from rankloop.pages import OptionsForm, done, posted, refusals_on, refusals_shown
 from rankloop.text.clean import clean, clean_text
 from rankloop.text.documents import is_hidden
 from retrieval import building, corpora, searching
@@ -155,9 +155,7 @@ def remove_documents(request: ProjectRequest, pk: int) -> HttpResponse:
 @require_POST
 @requires(Role.ADMIN)
 def delete(request: ProjectRequest, pk: int) -> HttpResponse:
-    try:
+    with refusals_shown(request):
         corpora.delete(get_object_or_404(_own(request), pk=pk))
-    except Refused as error:
-        messages.error(request, str(error))
-        return redirect("corpus", request.project.slug, pk)
-    return done(request, "The corpus is deleted. Prompts keep their evidence.", "corpora", request.project.slug)
+        return done(request, "The corpus is deleted. Prompts keep their evidence.", "corpora", request.project.slug)
+    return redirect("corpus", request.project.slug, pk)

@@ -9,21 +9,19 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from labeling import generation
-from labeling.access import ProjectRequest, corpus_scopes, model_scopes, requires
+from labeling.access import ProjectRequest, model_scopes, requires
 from labeling.exporting.asking import ExportForm
 from labeling.exporting.export import Export
-from labeling.forms import GenerateForm, ImportForm, UploadForm
+from labeling.forms import ImportForm, UploadForm
 from labeling.importing import files
 from labeling.importing import job as importing
 from labeling.importing.files import Options
+from labeling.model_forms import GenerateForm
 from rankloop import storage, uploads
 from rankloop.accounts.models import Role
-from rankloop.catalog import services as catalog
 from rankloop.errors import Refused
 from rankloop.jobs.models import Job
 from rankloop.pages import OptionsForm, posted, refusals_on
-from retrieval import corpora
-from retrieval.answering import WRITERS
 from retrieval.generators.options import GenerationOptions
 
 
@@ -70,18 +68,12 @@ def rejected_rows(request: ProjectRequest, job: int) -> FileResponse:
 
 @requires(Role.ADMIN)
 def generate(request: ProjectRequest) -> HttpResponse:
-    project, scopes = request.project, model_scopes(request.user)
-    offered = [*catalog.visible(scopes).filter(kind__in=WRITERS, ready=True).values_list("name", flat=True)]
-    own_corpora = corpora.visible(corpus_scopes(request.user, project))
-    form = GenerateForm(posted(request), [*offered, catalog.DEFAULT_MODEL], project.k, own_corpora)
-    form.initial["corpus"] = request.GET.get("corpus")
-    if request.GET.get("model") in offered:
-        form.initial["models"] = [request.GET["model"]]
-    options = OptionsForm(GenerationOptions, posted(request))
+    project, form, options = request.project, GenerateForm(request), OptionsForm(GenerationOptions, posted(request))
     if form.is_valid() and options.is_valid():
         with refusals_on(form):
-            k, corpus = form.cleaned_data["k"], form.cleaned_data.get("corpus")
-            job = generation.start(project, form.names(), k, options.given(), scopes, corpus)
+            given, scopes = form.cleaned_data, model_scopes(request.user)
+            names = [*given["models"], *form.names("others")]
+            job = generation.start(project, names, given["k"], options.given(), scopes, given["corpus"])
             return redirect("job", project.slug, job.pk)
     return render(request, "labeling/generate.html", {"form": form, "options": options})
 

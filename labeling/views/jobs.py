@@ -1,4 +1,3 @@
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.views.decorators.http import require_POST
@@ -7,10 +6,9 @@ from labeling import browsing
 from labeling.access import ProjectRequest, check_may_control, requires
 from labeling.forms import PageForm
 from rankloop.accounts.models import Role
-from rankloop.errors import Refused
 from rankloop.jobs import services
 from rankloop.jobs.models import Job
-from rankloop.pages import back
+from rankloop.pages import back, refusals_shown
 
 
 @requires(Role.RESEARCHER)
@@ -30,8 +28,6 @@ def job(request: ProjectRequest, job: int) -> HttpResponse:
 def control(request: ProjectRequest, job: int, action: str) -> HttpResponse:
     found = get_object_or_404(Job, pk=job, scope=request.project.slug)
     check_may_control(found, request.role)
-    try:
+    with refusals_shown(request):
         (services.cancel if action == "cancel" else services.resume)(found)
-    except Refused as error:
-        messages.error(request, str(error))
     return back(request, "job", request.project.slug, job)

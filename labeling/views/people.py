@@ -9,8 +9,7 @@ from labeling.access import ProjectRequest, requires
 from labeling.forms import InviteForm, JoinForm
 from rankloop.accounts.models import Role, User
 from rankloop.accounts.views import signed_in
-from rankloop.errors import Refused
-from rankloop.pages import done, posted, refusals_on
+from rankloop.pages import done, posted, refusals_on, refusals_shown
 
 
 @never_cache
@@ -34,13 +33,11 @@ def change_member(request: ProjectRequest, member: int) -> HttpResponse:
     membership = get_object_or_404(request.project.memberships, pk=member)
     roles = {str(role.value): role for role in Role}
     role = None if "remove" in request.POST else roles.get(request.POST.get("role", ""), Role(membership.role))
-    try:
+    with refusals_shown(request):
         withdrawn = people.change_member(membership, role, by=request.user)
         outcome = f"has the {role.label.lower()} role" if role else "is no longer a member; their labels stay"
         links = " The invitations with which they could come back are withdrawn." * bool(withdrawn)
         messages.success(request, f"{membership.user.username} {outcome}.{links}")
-    except Refused as error:
-        messages.error(request, str(error))
     return redirect("people", request.project.slug)
 
 

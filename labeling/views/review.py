@@ -14,8 +14,7 @@ from labeling.access import ProjectRequest, View, requires
 from labeling.browsing import RANKING_STATES
 from labeling.models import Demonstration, Ranking, Status
 from rankloop.accounts.models import Role
-from rankloop.errors import Refused
-from rankloop.pages import back
+from rankloop.pages import back, refusals_shown
 
 LISTED = 25
 LABELERS_LISTED = 100
@@ -59,10 +58,8 @@ def decision(view: Callable[..., str]) -> View:
     @requires(Role.ADMIN)
     @wraps(view)
     def press(request: ProjectRequest, pk: int) -> HttpResponse:
-        try:
+        with refusals_shown(request):
             messages.success(request, view(request, pk, request.POST.get("action", "")))
-        except Refused as error:
-            messages.error(request, str(error))
         return back(request, "review", request.project.slug)
 
     return press

@@ -1,4 +1,3 @@
-from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
@@ -7,8 +6,7 @@ from labeling import snapshots
 from labeling.access import ProjectRequest, requires
 from labeling.forms import SnapshotForm
 from rankloop.accounts.models import Role
-from rankloop.errors import Refused
-from rankloop.pages import posted, refusals_on
+from rankloop.pages import posted, refusals_on, refusals_shown
 from rankloop.text.clean import clean_text
 
 
@@ -27,10 +25,8 @@ def snapshot(request: ProjectRequest, pk: int) -> HttpResponse:
     project, changes = request.project, None
     found = get_object_or_404(project.snapshots.select_related("job"), pk=pk)
     if other := clean_text(request.GET.get("since", "")):
-        try:
+        with refusals_shown(request):
             changes = snapshots.diff(snapshots.find(project, other), snapshots.find(project, found.name))
-        except Refused as error:
-            messages.error(request, str(error))
     others = project.snapshots.filter(discarded=False).exclude(sha256="").exclude(pk=pk).order_by("-id")
     context = {"snapshot": found, "job": found.job, "card": found.card, "others": others, "diff": changes}
     return render(request, "labeling/snapshot.html", context)
@@ -39,8 +35,6 @@ def snapshot(request: ProjectRequest, pk: int) -> HttpResponse:
 @require_POST
 @requires(Role.ADMIN)
 def discard(request: ProjectRequest, pk: int) -> HttpResponse:
-    try:
+    with refusals_shown(request):
         snapshots.discard(get_object_or_404(request.project.snapshots, pk=pk))
-    except Refused as error:
-        messages.error(request, str(error))
     return redirect("snapshot", request.project.slug, pk)

@@ -15,7 +15,7 @@ from rankloop.accounts import mail, services
 from rankloop.accounts.models import MailLink
 from rankloop.accounts.views import needs_password, signed_in
 from rankloop.errors import Refused
-from rankloop.pages import done, posted, refusals_on
+from rankloop.pages import done, posted, refusals_on, refusals_shown
 
 
 class AddressForm(forms.Form):
@@ -81,9 +81,7 @@ def confirm_email(request: HttpRequest, secret: str) -> HttpResponse:
         return render(request, "account/mail_link_gone.html", status=410)
     if request.method != "POST":
         return render(request, "account/confirm_email.html", {"link": link})
-    try:
+    with refusals_shown(request):
         mail.set_address(link.user, link.address)
         messages.success(request, "Your email address is set.")
-    except Refused as error:
-        messages.error(request, str(error))
     return redirect("account")

@@ -1,22 +1,19 @@
 from typing import Any
 
 from django.contrib import messages
-from django.http import Http404, HttpResponse, HttpResponseBase
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
-from labeling.access import ProjectRequest, model_scopes, requires
+from labeling.access import ProjectRequest, requires
 from rankloop.accounts.models import Role
 from rankloop.catalog import download as catalog_download
-from rankloop.errors import Refused
-from rankloop.pages import OptionsForm, posted, refusals_on
-from training import curves, launching, lineage, samples
+from rankloop.pages import refusals_shown
+from training import curves, lineage, samples
 from training.algorithms.config import METHODS
 from training.figures import figures
-from training.forms import ALL, LaunchForm
 from training.models import Run, runs_of
 
-TITLES = {ALL: "All three", **{name: method.title for name, method in METHODS.items()}}
 SAMPLES_SHOWN = 16
 MOST_COMPARED = 6
 
@@ -30,49 +27,6 @@ def chosen_runs(request: ProjectRequest, key: str) -> list[Run]:
 def runs(request: ProjectRequest) -> HttpResponse:
     found = list(runs_of(request.project))
     return render(request, "training/runs.html", {"runs": found, "live": any(run.job.active for run in found)})
-
-
-def _forms(request: ProjectRequest, method: str) -> tuple[LaunchForm, OptionsForm | None]:
-    if method not in TITLES:
-        raise Http404
-    like = next((run for run in chosen_runs(request, "clone") if run.method == method), None)
-    form = LaunchForm(request, method, like)
-    return form, None if method == ALL else OptionsForm(
-        METHODS[method].options, posted(request), like.options if like else None
-    )
-
-
-def _requests(form: LaunchForm, options: OptionsForm | None) -> list[launching.Request]:
-    return (
-        form.requests(options.given() if options else {})
-        if form.is_valid() and (not options or options.is_valid())
-        else []
-    )
-
-
-@requires(Role.ADMIN)
-def launch(request: ProjectRequest, method: str) -> HttpResponse:
-    form, options = _forms(request, method)
-    with refusals_on(form):
-        if requests := _requests(form, options):
-            first, *others = launching.launch_all(request.project, requests, model_scopes(request.user))
-            return redirect("runs", request.project.slug) if others else redirect("run", request.project.slug, first.pk)
-    own = METHODS.get(method)
-    presets = {"quick": own.quick, "paper's": own.paper} if own else {}
-    context = {"form": form, "options": options, "method": method, "own": own, "titles": TITLES, "presets": presets}
-    return render(request, "training/launch.html", context)
-
-
-@requires(Role.ADMIN)
-@require_POST
-def forecast(request: ProjectRequest, method: str) -> HttpResponse:
-    """The part of the launch form that says what its present contents would take, or why they cannot work."""
-    try:
-        found = launching.preview(request.project, _requests(*_forms(request, method)), model_scopes(request.user))
-        context: dict[str, Any] = {"forecasts": found}
-    except Refused as error:
-        context = {"refusal": str(error)}
-    return render(request, "training/forecast.html", context)
 
 
 @requires(Role.RESEARCHER)
@@ -119,11 +73,9 @@ def download(request: ProjectRequest, run: int) -> HttpResponseBase:
 @require_POST
 @requires(Role.ADMIN)
 def send_samples(request: ProjectRequest, run: int) -> HttpResponse:
-    try:
+    with refusals_shown(request):
         count = samples.send(get_object_or_404(runs_of(request.project), pk=run))
         messages.success(
             request, f"{count:,} new tasks are first in the queue: this run's answers against its start's."
         )
-    except Refused as error:
-        messages.error(request, str(error))
     return redirect("run", request.project.slug, run)
