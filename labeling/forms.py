@@ -128,7 +128,11 @@ class ImportForm(forms.Form):
 
     def offer(self, columns: list[str]) -> None:
         for name in MAPPABLE:
-            self.fields[f"map_{name}"].widget.choices = [("", "Automatic"), *((each, each) for each in columns)]
+            # Beside its prompt, a table of three columns has no third response.
+            if name[-1].isdigit() and int(name[-1]) >= len(columns):
+                self.fields[f"map_{name}"].widget = forms.HiddenInput()
+            else:
+                self.fields[f"map_{name}"].widget.choices = [("", "Automatic"), *((each, each) for each in columns)]
 
     def options(self) -> Options:
         if not self.is_valid():

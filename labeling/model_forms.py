@@ -52,7 +52,7 @@ class GenerateForm(ModelsForm):
     models = forms.MultipleChoiceField(required=False, widget=forms.CheckboxSelectMultiple)
     others = model_field(
         "Other models",
-        "Names or Hugging Face ids, separated by spaces. Put plain:, cite:, rag-sequence: or rag-token: "
+        "Names or Hugging Face ids, separated by spaces. Put `plain:`, `cite:`, `rag-sequence:` or `rag-token:` "
         "before one to say how it uses passages; the same model may stand twice.",
         required=False,
     )

@@ -64,7 +64,7 @@ def _kinds(method: Method, options: Any) -> list[str]:
     return [method.learns_from, *["rankings"] * getattr(options, "top_ranked", False)]
 
 
-def _count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -> int:
+def count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -> int:
     if not snapshot:
         return _labels(project, kind, split)[0].count()
     counts = snapshot.card["splits"][split]
@@ -72,14 +72,14 @@ def _count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -
 
 
 def require_data(project: Project, snapshot: Snapshot | None, method: Method, options: Any) -> None:
-    if not any(_count(project, snapshot, kind, Split.TRAIN) for kind in _kinds(method, options)):
+    if not any(count(project, snapshot, kind, Split.TRAIN) for kind in _kinds(method, options)):
         raise Refused(f"The training split has no {method.learns_from}; {REMEDIES[method.learns_from]}.")
 
 
-def _amount(project: Project, kinds: list[str], count: int, options: Any) -> Amount:
+def _amount(project: Project, kinds: list[str], total: int, options: Any) -> Amount:
     labels, field = next((x for kind in kinds if (x := _labels(project, kind, Split.TRAIN))[0].exists()), (None, ""))
     if labels is None:
-        return Amount(count, 0, 0)
+        return Amount(total, 0, 0)
     ids = set(newest := labels.order_by("-id").values_list(field, flat=True)[:SAMPLE])
     rows = Prompt.objects.filter(pk__in=ids).values_list("messages", "evidence")
     messages = [own if isinstance(options, RetrievalOptions) else grounded(own, evidence) for own, evidence in rows]
@@ -93,7 +93,7 @@ def _amount(project: Project, kinds: list[str], count: int, options: Any) -> Amo
         texts: Any = Demonstration if field == "prompt_id" else Candidate
         lengths = texts.objects.filter(prompt__in=ids).values_list(Length("text"), flat=True)
         responses = sum(lengths) / len(ids) / CHARACTERS_PER_TOKEN
-    return Amount(round(count * len(ids) / len(newest)), min(prompt, options.max_length), responses)
+    return Amount(round(total * len(ids) / len(newest)), min(prompt, options.max_length), responses)
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Forecast:
 def forecast(project: Project, snapshot: Snapshot | None, method: Method, options: Any, cost: Cost | None) -> Forecast:
     kinds = _kinds(method, options)
     train, validation = (
-        sum(_count(project, snapshot, kind, split) for kind in kinds) for split in (Split.TRAIN, Split.VALIDATION)
+        sum(count(project, snapshot, kind, split) for kind in kinds) for split in (Split.TRAIN, Split.VALIDATION)
     )
     data = method.title, " and ".join(kinds), train, validation
     if not cost:

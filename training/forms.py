@@ -1,16 +1,18 @@
+from dataclasses import replace
 from typing import Any
 
 from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
 from labeling.model_forms import CorpusField, model_field, reward_field
+from labeling.models import Split
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.ml.options import SpreadOptions
 from rankloop.pages import OptionsForm, posted
 from retrieval import corpora
 from retrieval.engine.options import DEFAULT_ENCODER
-from training import launching, texts
+from training import forecast, launching, texts
 from training.algorithms.config import METHODS
 from training.models import PretrainText, Run
 
@@ -30,7 +32,7 @@ class LaunchForm(forms.Form):
     corpus = CorpusField(required=False, empty_label=None)
     guard = model_field(
         "Guard",
-        "A second reward model that ends the run when the first is being gamed. auto trains one first.",
+        "A second reward model that ends the run when the first is being gamed. `auto` trains one first.",
         required=False,
         offers="guards",
     )
@@ -38,6 +40,7 @@ class LaunchForm(forms.Form):
     upload = forms.FileField(
         label="Or upload one", required=False, help_text="Plain text, mixed in so that the model forgets less."
     )
+    top_ranked = forms.BooleanField(label="SFT also learns the top-ranked candidates (top_ranked)", required=False)
     snapshot = forms.ChoiceField(label="Data", required=False)
     preset = forms.ChoiceField(choices=launching.PRESETS, initial="quick", widget=forms.RadioSelect)
 
@@ -56,6 +59,10 @@ class LaunchForm(forms.Form):
             "reward_model": next(iter(self.rewards), "") if own and own.reward_model == "required" else "",
             "pretrain_text": None if method == "sft" else own_texts.first(),
         }
+        if not own:
+            initial["top_ranked"] = not forecast.count(project, None, "demonstrations", Split.TRAIN)
+        if request.GET.get("reward_model") in self.rewards:
+            initial["reward_model"] = request.GET["reward_model"]
         if own and own.takes_corpus:
             self.models = [c.name for c in usable if c.kind == own.makes] + [STARTS[method]]
             initial["model"] = STARTS[method]
@@ -75,7 +82,9 @@ class LaunchForm(forms.Form):
         fields["pretrain_text"].label_from_instance = lambda text: text.name
         if method in REWARD_HELP:
             fields["reward_model"].help_text = f"Optional. {REWARD_HELP[method]}"
-        if not own:
+        if own:
+            del fields["top_ranked"]  # SFT has it among its settings
+        else:
             fields["name"].help_text = "The three checkpoints get this name with -sft, -rm and -ppo."
         if not own or own.reward_model == "none":
             del fields["reward_model"]
@@ -94,9 +103,13 @@ class LaunchForm(forms.Form):
         given = self.cleaned_data
         upload = given.get("upload")
         text = texts.store(self.project, upload.name, upload) if upload else given.get("pretrain_text")
-        rest: Any = {name: value for name, value in given.items() if name != "upload"} | {"pretrain_text": text}
+        rest: Any = {name: value for name, value in given.items() if name not in ("upload", "top_ranked")}
+        rest["pretrain_text"] = text
         request = launching.Request(self.method, settings=settings | self.spread.given(), **rest)
-        return launching.chain(request) if self.method == ALL else [request]
+        if self.method != ALL:
+            return [request]
+        sft, *later = launching.chain(request)
+        return [replace(sft, settings={**sft.settings, "top_ranked": given["top_ranked"]}), *later]
 
 
 def _free_name(stem: str) -> str:

@@ -74,7 +74,7 @@ def _own(request: ProjectRequest) -> Any:
 
 def _change(request: ProjectRequest, corpus: Corpus | None) -> tuple[Corpus | None, dict[str, Any]]:
     """The corpus if a build of it was queued, and the forms."""
-    now: dict[str, Any] = corpus.as_json() if corpus else {"passage_encoder": DEFAULT_ENCODER}
+    now: dict[str, Any] = corpus.as_json() if corpus and corpus.current else {"passage_encoder": DEFAULT_ENCODER}
     encoder, query = now.get("passage_encoder", ""), now.get("query_encoder", "")
     initial = {"encoder": encoder, "query_encoder": "" if query == encoder else query}
     form = DocumentsForm(admin_to_post(request), request.FILES or None, initial=initial)

@@ -20,7 +20,10 @@ def job_list(request: ProjectRequest) -> HttpResponse:
 
 @requires(Role.RESEARCHER)
 def job(request: ProjectRequest, job: int) -> HttpResponse:
-    return render(request, "labeling/job.html", {"job": get_object_or_404(Job, pk=job, scope=request.project.slug)})
+    found = get_object_or_404(Job, pk=job, scope=request.project.slug)
+    return render(
+        request, "labeling/job.html", {"job": found, "study": request.project.studies.filter(job=job).first()}
+    )
 
 
 @require_POST

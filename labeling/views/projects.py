@@ -11,7 +11,7 @@ from labeling.forms import (
 )
 from rankloop.accounts.models import Role
 from rankloop.accounts.views import signed_in
-from rankloop.jobs.models import Job
+from rankloop.jobs.models import ACTIVE, Job
 from rankloop.pages import posted, refusals_on
 
 
@@ -45,7 +45,13 @@ def overview(request: ProjectRequest) -> HttpResponse:
     project = request.project
     if request.role == Role.LABELER:
         return redirect("rank", project.slug)
-    jobs = Job.objects.filter(scope=project.slug).exclude(kind="snapshot").order_by("-id")[:6]
-    generating = any(job.kind == "generate" and job.active for job in jobs)
-    context = {"summary": figures.get(project, "summary"), "jobs": jobs, "generating": generating}
+    jobs = Job.objects.filter(scope=project.slug)
+    active = set(jobs.filter(state__in=ACTIVE).values_list("kind", "state"))
+    context = {
+        "summary": figures.get(project, "summary"),
+        # Not those that wait for another, or a round would fill the list with what the page shows already.
+        "jobs": jobs.exclude(after__state__in=ACTIVE).order_by("-id")[:6],
+        "active": active,
+        "generating": {state for kind, state in active if kind == "generate"},
+    }
     return render(request, "labeling/overview.html", context)

@@ -134,8 +134,8 @@ def _following(request: ProjectRequest, data: Data) -> Data:
     if assignment:
         return {"task": _task(project, assignment)}
     # Counts only: a job's title and message name models.
-    coming = Job.objects.filter(scope=project.slug, kind="generate", state__in=ACTIVE).values("done", "total").first()
-    return {"task": None, "coming": coming}
+    coming = Job.objects.filter(scope=project.slug, kind="generate", state__in=ACTIVE).order_by("-state", "id")
+    return {"task": None, "coming": coming.values("state", "done", "total").first()}
 
 
 @called_by_script

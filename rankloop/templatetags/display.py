@@ -1,6 +1,7 @@
 """Filters and tags that every template has."""
 
 import json
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -8,9 +9,12 @@ from typing import Any
 from django import template
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.html import conditional_escape
 from django.utils.safestring import SafeString, mark_safe
 
 from rankloop.evidence import origin
+from rankloop.jobs.models import Job
+from rankloop.templatetags.waiting import lacks_worker
 
 register = template.Library()
 register.filter(origin)
@@ -23,6 +27,12 @@ def markdown(text: str, sources: Sequence[int] | None = None) -> SafeString:
     from rankloop.text.markdown import render  # slow to import, and commands need none of it
 
     return mark_safe(render(text, sources))
+
+
+@register.filter
+def sentence(text: Any) -> SafeString:
+    """Messages are written for the terminal too, with `names` in backticks."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", conditional_escape(text)))
 
 
 @register.filter
@@ -109,11 +119,17 @@ def answer(value: Any) -> Any:
     return ("no", "yes")[value] if isinstance(value, bool) else value
 
 
+@register.inclusion_tag("parts/no_worker.html")
+def no_worker(jobs: Any) -> dict[str, Any]:
+    """A warning if a job, or one of a list, waits in vain."""
+    return {"lacking": lacks_worker([jobs] if isinstance(jobs, Job) else jobs or [])}
+
+
 @register.inclusion_tag("parts/tab.html", takes_context=True)
 def tab(context: Any, label: str, *pages: str) -> dict[str, Any]:
-    """A link to the first of a project's pages, marked as current on any of them."""
-    current = context["request"].resolver_match.url_name in pages
-    return {"label": label, "href": reverse(pages[0], args=[context["project"].slug]), "current": current}
+    """A link to the first of the pages, marked as current on any of them."""
+    current, project = context["request"].resolver_match.url_name in pages, context["project"]
+    return {"label": label, "href": reverse(pages[0], args=[project.slug] if project else []), "current": current}
 
 
 @register.inclusion_tag("parts/button.html", takes_context=True)

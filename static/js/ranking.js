@@ -56,8 +56,8 @@ export class Editor {
   slot(rank, k) {
     const slot = clone("slot");
     slot.classList.toggle("unranked", !rank);
-    const note = (k < 5 || innerWidth > 700) && { 1: " best", [k]: " worst" }[rank];
-    slot.firstChild.textContent = rank ? rank + (note || "") : "to rank";
+    slot.firstChild.firstChild.textContent = { 1: " best", [k]: " worst" }[rank] ?? "";
+    slot.firstChild.prepend(rank || "to rank");
     slot.lastChild.dataset.rank = rank;
     this.draggable(slot.lastChild, {});
     return slot;

@@ -9,8 +9,10 @@ for (const tab of document.querySelectorAll(".tabs [aria-current]")) {
 document.addEventListener("submit", (event) => {
   const question = event.target.dataset.confirm;
   if (question && !confirm(question)) event.preventDefault();
-  event.target.querySelector(".busy")?.removeAttribute("hidden");
+  // An upload, or a model that loads, keeps the old page on the screen for a long while.
+  else if (event.target.getAttribute("method") === "post") event.submitter?.setAttribute("aria-busy", true);
 });
+addEventListener("pageshow", () => document.querySelector("[aria-busy]")?.removeAttribute("aria-busy"));
 
 // Text that outlives a reload or a failed request, until the page says that it was saved.
 for (const field of document.querySelectorAll("[data-keep]")) {

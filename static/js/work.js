@@ -70,14 +70,15 @@ function show(task) {
 
 function showNothing({ paused, coming }) {
   show(null);
-  const waiting = coming && page.kind === "rank";
+  const planned = coming && page.kind === "rank";
+  const waiting = planned && coming.state === "running";
   const counts = coming?.total ? `${coming.done} of ${coming.total} prompts are done.` : "The model is loading.";
-  const none = "No task is waiting for you. This page keeps looking.";
+  const none = `No task is waiting for you${planned ? ", but a job is queued to make more" : ""}. This page keeps looking.`;
   byId("empty-text").textContent = paused ?? (waiting ? `New tasks are being made. ${counts}` : none);
   byId("coming").hidden = !waiting;
   if (coming?.total) Object.assign(byId("coming"), { max: coming.total, value: coming.done });
-  if (byId("empty-next")) byId("empty-next").hidden = Boolean(waiting || paused);
-  retryTimer = setTimeout(sync, waiting ? RETRY_MS / 2 : 3 * RETRY_MS);
+  if (byId("empty-next")) byId("empty-next").hidden = Boolean(planned || paused);
+  retryTimer = setTimeout(sync, waiting ? RETRY_MS / 2 : planned ? RETRY_MS : 3 * RETRY_MS);
 }
 
 // The labeler may have moved on while the request was under way.

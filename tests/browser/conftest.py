@@ -61,7 +61,8 @@ def violations():
     source = AXE.read_text()
 
     def violations(page):
-        page.evaluate(source)
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(source)
         found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
         return [(v["id"], v["nodes"][0]["html"][:200]) for v in found if v["impact"] in ("serious", "critical")]
 

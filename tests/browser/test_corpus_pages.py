@@ -18,7 +18,9 @@ def test_a_folder_is_uploaded_searched_and_edited(cast, visit, violations, tmp_p
     page.get_by_label("Encoder", exact=True).fill("")
     page.get_by_role("button", name="Build the index").click()
     expect(page.locator(".badge.queued")).to_be_visible()
+    expect(page.get_by_label("Encoder", exact=True)).to_have_count(0)  # or it would outlast the build, out of date
     finish(Job.objects.get())
+    expect(page.get_by_label("Encoder", exact=True)).to_be_visible()
     expect(page.get_by_role("region", name="What was left out")).to_contain_text("docs/broken.pdf")
     assert violations(page) == []
     page.on("dialog", lambda dialog: dialog.accept())

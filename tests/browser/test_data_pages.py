@@ -23,7 +23,7 @@ def test_the_preview_is_corrected_before_anything_is_stored(cast, project, visit
     expect(page.locator(".badge")).to_have_text("queued")
     finish(Job.objects.get())
     with page.expect_download() as download:
-        page.get_by_role("link", name="Download all 1").click()
+        page.get_by_role("link", name="Download it").click()
     assert '"line":5' in download.value.path().read_text()
     assert [row["user_id"] for row in exported(project)] == ["007"]
 

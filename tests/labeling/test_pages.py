@@ -1,15 +1,23 @@
 import re
+from datetime import timedelta
 from urllib.parse import urlsplit
 
 import pytest
 from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from labeling import browsing, people, projects
 from labeling.models import Project, Ranking
 from rankloop.accounts.models import Role
+from rankloop.catalog import services as catalog
+from rankloop.jobs import services as jobs
+from rankloop.jobs.models import Job, Worker
+from rankloop.templatetags.display import sentence
 from tests.cast import load, tasks
+from tests.security.world import model_folder
+from training.models import Run
 
 PAGES = "rank/ write/ ask/ history/ prompts/ rankings/ import/ generate/ export/ quality/ review/ jobs/ runs/ people/"
 PAGES = [
@@ -151,3 +159,35 @@ def test_prompts_are_filtered(cast, project):
         ("state", "no_candidates"): "100%",
     }.items():
         assert [row.text for row in cast.researcher.get("prompts/", **dict([query])).context["page"].rows] == [expected]
+
+
+def test_a_job_that_no_worker_can_take_says_so(cast, project):
+    def warned(job):
+        return ["until a worker runs" in cast.admin.get(page).text for page in ("", "jobs/", f"jobs/{job.pk}/")]
+
+    first = jobs.enqueue("snapshot", "First", project.slug, {})
+    second = jobs.enqueue("train", "Second", project.slug, {}, after=[first])
+    assert not any(warned(second))
+    Job.objects.update(created_at=timezone.now() - timedelta(minutes=1))
+    Worker.objects.create(host="other", pid=1, queues=["train"])
+    assert all(warned(second))
+    Job.objects.filter(pk=first.pk).update(state="running", heartbeat_at=timezone.now())  # as a command does
+    assert not any(warned(second))
+    Job.objects.update(heartbeat_at=timezone.now() - timedelta(minutes=5))
+    assert all(warned(first))
+    Worker.objects.update(queues=["default"])
+    assert not any(warned(second))
+
+
+def test_a_message_has_its_names_as_code_and_stays_text():
+    assert sentence("No `<b>` & `x") == "No <code>&lt;b&gt;</code> &amp; `x"
+
+
+def test_all_three_start_from_rankings_alone(cast, project, tmp_path):
+    catalog.add_folder("tiny", model_folder(tmp_path / "tiny"))
+    load(project, tasks(2, 2, split="train", rankings=[[1, 2]]))
+    offered = cast.admin.get("runs/new/all/").context["form"].initial
+    cast.admin.post("runs/new/all/", name="a", model="tiny", preset="quick", top_ranked=offered["top_ranked"])
+    sft, _, ppo = Run.objects.order_by("id")
+    assert sft.options["top_ranked"]
+    assert cast.admin.get("runs/", job=ppo.job_id).url.endswith(f"/runs/{ppo.pk}/")

@@ -22,9 +22,7 @@ class EvaluationForm(ModelsForm):
         super().__init__(request)
         self.fields["corpus"].help_text = "With one, each model is also measured closed-book."
         for task, (title, holds) in TASKS.items():
-            self.fields[task] = forms.FileField(
-                label=title, required=False, help_text=f"A file of {holds}.".replace("`", "")
-            )
+            self.fields[task] = forms.FileField(label=title, required=False, help_text=f"A file of {holds}.")
 
 
 @requires(Role.RESEARCHER)

@@ -20,7 +20,7 @@ class RoundForm(ModelsForm):
     model = model_field("Base model", "SFT starts from it in every round.")
     upload = forms.FileField(label="Pretraining text", required=False)
     preset = forms.ChoiceField(choices=launching.PRESETS, initial="quick", widget=forms.RadioSelect)
-    settings = forms.CharField(required=False, help_text="Such as seed=1 ppo.episodes=1024 generate.limit=50.")
+    settings = forms.CharField(required=False, help_text="Such as `seed=1 ppo.episodes=1024 generate.limit=50`.")
 
 
 @requires(Role.RESEARCHER)

@@ -26,7 +26,10 @@ def chosen_runs(request: ProjectRequest, key: str) -> list[Run]:
 @requires(Role.RESEARCHER)
 def runs(request: ProjectRequest) -> HttpResponse:
     found = list(runs_of(request.project))
-    return render(request, "training/runs.html", {"runs": found, "live": any(run.job.active for run in found)})
+    # Lists of jobs link here, since their app does not know of runs.
+    if asked := [run for run in found if str(run.job_id) == request.GET.get("job")]:
+        return redirect("run", request.project.slug, asked[0].pk)
+    return render(request, "training/runs.html", {"runs": found, "live": [run.job for run in found if run.job.active]})
 
 
 @requires(Role.RESEARCHER)
