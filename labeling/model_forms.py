@@ -6,7 +6,9 @@ from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
 from labeling.formats.records import MAX_K
+from labeling.models import Project
 from rankloop.catalog import services as catalog
+from rankloop.catalog.models import Checkpoint
 from rankloop.pages import posted
 from rankloop.text.clean import clean_text
 from retrieval import corpora
@@ -20,6 +22,15 @@ def model_field(label: str, help_text: str = "", required: bool = True, offers: 
 
 def reward_field(help_text: str = "", required: bool = False) -> forms.CharField:
     return model_field("Reward model", help_text, required, offers="rewards")
+
+
+MODES = "`cite:MODEL` answers from passages, and `plain:MODEL` without."
+
+
+def offered_rewards(checkpoints: list[Checkpoint], project: Project) -> tuple[list[str], str]:
+    """Their names, and the one to fill in. Another project's model may be chosen, but is never the default."""
+    near = catalog.rewards_among(each for each in checkpoints if each.scope in ("", project.slug))
+    return list(dict.fromkeys([*near, *catalog.rewards_among(checkpoints)])), next(iter(near), "")
 
 
 class CorpusField(forms.ModelChoiceField):
@@ -39,8 +50,10 @@ class ModelsForm(forms.Form):
         initial = {name: clean_text(str(value)) for name, value in request.GET.items()}
         super().__init__(posted(request), request.FILES or None, initial=initial)
         ready = list(catalog.visible(model_scopes(request.user)).filter(ready=True))
-        self.writers = [*(each.name for each in ready if each.kind in WRITERS), catalog.DEFAULT_MODEL]
-        self.rewards = catalog.rewards_among(ready)
+        writers = [each for each in ready if each.kind in WRITERS]
+        self.near = [*(x.name for x in writers if x.scope in ("", request.project.slug)), catalog.DEFAULT_MODEL]
+        self.writers = list(dict.fromkeys([*self.near, *(each.name for each in writers)]))
+        self.rewards, self.reward = offered_rewards(ready, request.project)
         if corpus := self.fields.get("corpus"):
             corpus.queryset = corpora.visible(corpus_scopes(request.user, request.project))  # type: ignore[attr-defined]
 

@@ -4,7 +4,7 @@ from typing import Any
 from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
-from labeling.model_forms import CorpusField, model_field, reward_field
+from labeling.model_forms import CorpusField, model_field, offered_rewards, reward_field
 from labeling.models import Split
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
@@ -48,15 +48,15 @@ class LaunchForm(forms.Form):
         project, usable, own = request.project, list(catalog.usable(model_scopes(request.user))), METHODS.get(method)
         self.project, self.method = project, method
         self.models = [c.name for c in usable if c.kind == Kind.POLICY] + [catalog.DEFAULT_MODEL]
-        self.rewards = catalog.rewards_among(usable)
+        self.rewards, reward = offered_rewards(usable, project)
         own_texts = PretrainText.objects.filter(project=project).order_by("-id")
         # SFT starts from a model that was not trained here; the others from the newest SFT model.
         sft = Run.objects.filter(project=project, method="sft", checkpoint__in=usable).order_by("id").last()
-        untrained = [c.name for c in usable if c.kind == Kind.POLICY and not c.job_id] + [catalog.DEFAULT_MODEL]
+        untrained = [c.name for c in usable if c.kind == Kind.POLICY and not c.scope] + [catalog.DEFAULT_MODEL]
         initial = {
             "name": _free_name(project.slug if method == ALL else f"{project.slug}-{method}"),
             "model": sft.name if sft and method not in ("sft", ALL) else untrained[0],
-            "reward_model": next(iter(self.rewards), "") if own and own.reward_model == "required" else "",
+            "reward_model": reward if own and own.reward_model == "required" else "",
             "pretrain_text": None if method == "sft" else own_texts.first(),
         }
         if not own:

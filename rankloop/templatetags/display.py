@@ -13,7 +13,7 @@ from django.utils.html import conditional_escape
 from django.utils.safestring import SafeString, mark_safe
 
 from rankloop.evidence import origin
-from rankloop.jobs.models import Job
+from rankloop.jobs.models import ACTIVE, Job
 from rankloop.templatetags.waiting import lacks_worker
 
 register = template.Library()
@@ -120,15 +120,17 @@ def answer(value: Any) -> Any:
 
 
 @register.inclusion_tag("parts/no_worker.html")
-def no_worker(jobs: Any) -> dict[str, Any]:
-    """A warning if a job, or one of a list, waits in vain."""
+def no_worker(jobs: Any = None, kind: str = "") -> dict[str, Any]:
+    """A warning if a job waits in vain, or one of a list, or one of a kind."""
+    jobs = Job.objects.filter(kind=kind, state__in=ACTIVE).order_by("id")[:1] if kind else jobs
     return {"lacking": lacks_worker([jobs] if isinstance(jobs, Job) else jobs or [])}
 
 
 @register.inclusion_tag("parts/tab.html", takes_context=True)
 def tab(context: Any, label: str, *pages: str) -> dict[str, Any]:
     """A link to the first of the pages, marked as current on any of them."""
-    current, project = context["request"].resolver_match.url_name in pages, context["project"]
+    match, project = context["request"].resolver_match, context["project"]
+    current = match and match.url_name in pages  # an address that leads nowhere has no match
     return {"label": label, "href": reverse(pages[0], args=[project.slug] if project else []), "current": current}
 
 

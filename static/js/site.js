@@ -14,6 +14,17 @@ document.addEventListener("submit", (event) => {
 });
 addEventListener("pageshow", () => document.querySelector("[aria-busy]")?.removeAttribute("aria-busy"));
 
+// A live part that cannot be refreshed must not pass for a job that stands still, or vanish with an ended sign-in.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (!new URL(detail.xhr.responseURL).pathname.startsWith("/sign-in/")) return;
+  detail.shouldSwap = false;
+  location.reload();
+});
+document.addEventListener("htmx:afterRequest", ({ detail }) => {
+  if (detail.xhr.status) document.getElementById("unanswered").hidden = detail.xhr.status < 500;
+});
+document.addEventListener("htmx:sendError", () => (document.getElementById("unanswered").hidden = false));
+
 // Text that outlives a reload or a failed request, until the page says that it was saved.
 for (const field of document.querySelectorAll("[data-keep]")) {
   const key = `rankloop:${field.dataset.keep}`;

@@ -66,3 +66,13 @@ def test_an_invited_person_joins_through_the_provider(project, live_server, new_
         page.get_by_role("button", name="Allow").click()
         expect(page.locator(".me")).to_have_text("kim")
     assert project.memberships.get().user.email == "kim@example.com"
+
+
+def test_a_live_page_says_when_it_cannot_be_refreshed(cast, project, visit):
+    page = visit(cast.admin, f"jobs/{services.enqueue('train', 'Waiting', project.slug, {}).pk}/")
+    page.context.set_offline(True)
+    expect(page.locator("#unanswered")).to_be_visible()
+    page.context.set_offline(False)
+    expect(page.locator("#unanswered")).to_be_hidden()
+    page.context.clear_cookies()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sign in")

@@ -191,3 +191,12 @@ def test_all_three_start_from_rankings_alone(cast, project, tmp_path):
     sft, _, ppo = Run.objects.order_by("id")
     assert sft.options["top_ranked"]
     assert cast.admin.get("runs/", job=ppo.job_id).url.endswith(f"/runs/{ppo.pk}/")
+
+
+def test_another_projects_model_is_offered_and_never_filled_in(cast, project):
+    people.add_user(cast.admin.name, Role.ADMIN, projects.create("Beta"))
+    for kind in ("policy", "reward"):
+        catalog.create(f"beta-{kind}", kind=kind, folder=kind, scope="beta", ready=True)
+    for page in ("generate/", "playground/", "assist/", "assist/judge/", "runs/new/ppo/"):
+        form = cast.admin.get(page).context["form"]
+        assert ("beta-reward" in form.rewards, "beta" in str(form.initial)) == (True, False), page

@@ -23,7 +23,7 @@ class AssistantForm(ModelsForm):
     def __init__(self, request: ProjectRequest, kind: str) -> None:
         super().__init__(request)
         self.fields["model"] = model_field("Judge") if kind == "judge" else reward_field(required=True)
-        self.initial.setdefault("model", next(iter(self.writers if kind == "judge" else self.rewards), ""))
+        self.initial.setdefault("model", self.writers[0] if kind == "judge" else self.reward)
 
 
 @requires(Role.ADMIN)

@@ -3,7 +3,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from labeling.access import ProjectRequest, admin_to_post, model_scopes, requires
-from labeling.model_forms import ModelsForm, model_field, reward_field
+from labeling.model_forms import MODES, ModelsForm, model_field, reward_field
 from rankloop.accounts.models import Role
 from rankloop.jobs.models import Job
 from rankloop.pages import OptionsForm, refusals_on
@@ -13,7 +13,7 @@ from training.views.runs import chosen_runs
 
 
 class EvaluationForm(ModelsForm):
-    models = model_field("Models", "Separated by spaces; each may be MODE:MODEL.", required=False)
+    models = model_field("Models", f"Separated by spaces. {MODES}", required=False)
     reward_model = reward_field("Scores their answers to the test split's prompts.")
     reference = model_field("KL from", "By default the first model.", required=False)
     field_order = ["models", "reward_model", "reference"]
