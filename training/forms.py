@@ -53,7 +53,7 @@ class LaunchForm(forms.Form):
         # SFT starts from a model that was not trained here; the others from the newest SFT model.
         sft = Run.objects.filter(project=project, method="sft", checkpoint__in=usable).order_by("id").last()
         untrained = [c.name for c in usable if c.kind == Kind.POLICY and not c.scope] + [catalog.DEFAULT_MODEL]
-        initial = {
+        initial: dict[str, Any] = {
             "name": _free_name(project.slug if method == ALL else f"{project.slug}-{method}"),
             "model": sft.name if sft and method not in ("sft", ALL) else untrained[0],
             "reward_model": reward if own and own.reward_model == "required" else "",
