@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 K = 4
+# Or each start would compile a checkout's files anew, which pip has done for Django and for the peers.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def tasks(text: Path, count: int, characters: int = 600) -> Iterator[dict[str, Any]]:

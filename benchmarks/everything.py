@@ -4,7 +4,8 @@
 
 The two installs are built in FOLDER, which takes 5 GB, and are used again if they are there. A request needs 100 ms.
 A command needs the start of a bare Django command, that of torch if it runs a model, and if it has to read the whole
-project, the time that parsing it as JSON takes.
+project, the time that parsing it as JSON takes. Beside a route stands its status: those of mail and single sign-on
+are off here, and answer 404.
 """
 
 import argparse
@@ -29,7 +30,6 @@ import orjson
 import psycopg2
 
 HERE = Path(__file__).resolve().parent
-PARTS = ("start", "routes", "commands", "models", "training")
 REQUEST_SECONDS = 0.1
 # Each line runs on what those above it left. A * marks those that have to read the whole project.
 COMMANDS = """
@@ -77,6 +77,8 @@ TRAINING = f"""
   * train rm {TRAIN} --name rm
   * train ppo {TRAIN} --name ppo --reward-model reward --set max_new_tokens=4
 """
+LINES = {"commands": COMMANDS, "models": MODELS, "training": TRAINING}
+PARTS = ["start", "routes", *LINES]
 SERVERS = {"serve", "worker", "demo"}  # they do not end; the part `start` times the first
 STARTS = ["--help", "job list", "stats main", "snapshot list main", "export --help", "train --help"]
 COUNTING = """
@@ -174,13 +176,13 @@ def start(small: Install) -> float:
     return found["manage.py count"][0]
 
 
-def commands(install: Install, lines: str, only: str, start_seconds: float) -> Figures:
+def commands(install: Install, part: str, only: str, start_seconds: float) -> Figures:
     found: Figures = {}
     with max((install.home / "snapshots").iterdir()).open("rb") as file:
         one_pass = common.seconds(lambda: all(map(orjson.loads, file)))
-    with install.another("work", copy=True) as work, install.another("empty", copy=False) as empty:
+    with install.another(part, copy=True) as work, install.another(f"{part}-empty", copy=False) as empty:
         common.measured([sys.executable, "-m", "rankloop", "user", "add", "crew-0", "--role", "admin"], work.env)
-        for line in filter(lambda line: line and re.search(only, line), map(str.strip, lines.splitlines())):
+        for line in filter(lambda line: line and re.search(only, line), map(str.strip, LINES[part].splitlines())):
             arguments = shlex.split(line.lstrip("* ").format(folder=install.home.parent, work=work.home))
             done = common.measured(
                 [sys.executable, "-c", COUNTING, *arguments], (empty if "restore" in line else work).env
@@ -204,7 +206,7 @@ def show(title: str, small: Figures, large: Figures) -> None:
 
 
 def check_nothing_is_left_out() -> None:
-    timed = {line.lstrip("* ").partition(" ")[0] for line in (COMMANDS + MODELS + TRAINING).splitlines()}
+    timed = {line.lstrip("* ").partition(" ")[0] for line in "".join(LINES.values()).splitlines()}
     present = {path.stem for path in HERE.parent.glob("*/management/commands/[a-z]*.py")}
     assert not present - timed - SERVERS, f"no line times {present - timed - SERVERS}"
 
@@ -225,7 +227,6 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="the routes and commands that match")
     given = parser.parse_args()
     check_nothing_is_left_out()
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile our files, and not Django's
     (folder := given.folder.resolve()).mkdir(exist_ok=True)
     kind = "postgresql" if given.postgresql else "sqlite"
     installs = {size: Install(folder / f"{kind}-{size}", given.postgresql) for size in (250, given.prompts)}
@@ -236,18 +237,22 @@ def main() -> None:
     common.write_lines(folder / "queries.jsonl", asked)
 
     bare = start(installs[250]) if "start" in given.parts else 0.25
-    if "routes" in given.parts:
-        found = (json.loads(each.script("everything_routes.py", given.only)) for each in installs.values())
-        show("Routes, ms", *({name: x | {"need": REQUEST_SECONDS} for name, x in own.items()} for own in found))
-    # The two sizes run side by side, each on one thread.
-    os.environ["OMP_NUM_THREADS"] = "1"
-    with ThreadPoolExecutor() as pool:
-        for part, lines in {"commands": COMMANDS, "models": MODELS, "training": TRAINING}.items():
-            if part in given.parts:
-                loading = [sys.executable, "-c", "from transformers import AutoTokenizer, LlamaForCausalLM"]
-                need = bare + (common.measured(loading, {}).seconds if part != "commands" else 0)
-                running = [pool.submit(commands, each, lines, given.only, need) for each in installs.values()]
-                show(f"{part.title()}, ms", *(each.result() for each in running))
+    os.environ["OMP_NUM_THREADS"] = "1"  # two are measured at a time
+    loading = [sys.executable, "-c", "from transformers import AutoTokenizer, LlamaForCausalLM"]
+    torch = common.measured(loading, {}).seconds if {"models", "training"} & set(given.parts) else 0
+
+    def measure(part: str, install: Install) -> Figures:
+        if part == "routes":
+            found = json.loads(install.script("everything_routes.py", given.only))
+            return {name: each | {"need": REQUEST_SECONDS} for name, each in found.items()}
+        return commands(install, part, given.only, bare + torch * (part != "commands"))
+
+    with ThreadPoolExecutor(2) as pool:
+        for stage in (["routes"], LINES):  # an install that is open cannot be copied
+            parts = [part for part in stage if part in given.parts]
+            running = {part: [pool.submit(measure, part, each) for each in installs.values()] for part in parts}
+            for part, sizes in running.items():
+                show(f"{part.title()}, ms", *(each.result() for each in sizes))
 
 
 if __name__ == "__main__":
