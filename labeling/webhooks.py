@@ -25,14 +25,17 @@ def _last_assignment() -> int:
     return Assignment.objects.aggregate(last=Max("id", default=0))["last"]
 
 
+def _last_ranked(project: Project) -> int:
+    return project.rankings.order_by("-id").values_list("assignment", flat=True).first() or 0
+
+
 def add(project: Project, url: str, by: Any = None) -> Webhook:
     outbound.check_url(url)
     if project.webhooks.count() >= MAX_PER_PROJECT:
         raise Refused(f"A project may have {MAX_PER_PROJECT} webhooks.")
-    latest = project.rankings.order_by("-id").values_list("assignment", flat=True).first()
     secret = "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
     return project.webhooks.create(
-        url=url, added_by=by, secret=secret, announced_assignment=(_finished(project) and latest) or 0
+        url=url, added_by=by, secret=secret, announced_assignment=_last_ranked(project) if _finished(project) else 0
     )
 
 
@@ -62,8 +65,7 @@ def announce() -> None:
                         {"job": job.pk, "kind": job.kind, "title": job.title, "state": job.state},
                     )
     for webhook in Webhook.objects.select_related("project"):
-        latest = webhook.project.rankings.order_by("-id").values_list("assignment", flat=True).first() or 0
-        if latest > webhook.announced_assignment and _finished(webhook.project):
+        if _last_ranked(webhook.project) > webhook.announced_assignment and _finished(webhook.project):
             with transaction.atomic():
                 unchanged = Webhook.objects.filter(pk=webhook.pk, announced_assignment=webhook.announced_assignment)
                 if unchanged.update(announced_assignment=_last_assignment()):

@@ -8,6 +8,7 @@ from typing import IO, Any
 from django.db import transaction
 
 from labeling.models import Project, Split
+from labeling.models.prompts import ADMITTED
 from rankloop import storage, uploads
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
@@ -54,7 +55,7 @@ def start(project: Project, request: Request, scopes: catalog.Scopes) -> Job:
         raise Refused("A file of preferences measures a reward model; name one.")
     if not chosen and (files.keys() != {"preferences"}):
         raise Refused("Name the models to evaluate; or a reward model, with only a file of preferences.")
-    if not files and not request.text and not project.prompts.filter(split=Split.TEST, held_back="").exists():
+    if not files and not request.text and not project.prompts.filter(ADMITTED, split=Split.TEST).exists():
         raise Refused("There is nothing to measure: the test split has no prompts, and no task has a file.")
     first = next((each.spec["name"] for each in chosen.values() if each.spec["kind"] == Kind.POLICY), "")
     reference = catalog.resolve(name, scopes, Kind.POLICY) if (name := request.reference or first) else None

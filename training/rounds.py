@@ -8,6 +8,7 @@ from django.db import transaction
 
 from labeling import generation
 from labeling.models import Demonstration, Project, Split, Status, Study
+from labeling.models.prompts import ADMITTED
 from rankloop.catalog import services as catalog
 from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
@@ -86,7 +87,7 @@ def start(project: Project, request: Request, scopes: catalog.Scopes) -> Round:
             raise Refused("A round is under way; wait for it, or cancel its jobs.")
         sft, reward, *_, policy = runs = launching.create_all(project, checked, scopes)
         old, later = before.policy.name if before else base, []
-        if text or project.prompts.filter(split=Split.TEST, held_back="").exists():
+        if text or project.prompts.filter(ADMITTED, split=Split.TEST).exists():
             models = list(dict.fromkeys([base, sft.name, old, policy.name]))
             measured = evaluations.Request(models, reward.name, sft.name, text=text, settings=settings["eval"])
             later.append(evaluations.start(project, measured, scopes))
@@ -115,7 +116,7 @@ def standing(project: Project) -> dict[str, Any]:
     study = Study.objects.filter(project=project, a=last.policy.name, b=last.old).order_by("id").last()
     if own["state"] != State.SUCCEEDED:
         step = "resume" if own["state"] in STOPPED else "wait"
-    elif not study and project.prompts.filter(split=Split.TEST, held_back="").exists():
+    elif not study and project.prompts.filter(ADMITTED, split=Split.TEST).exists():
         step = "study"
     elif study and (study.job.active or study.tasks.filter(done=0, wanted__gt=0, queued=True).exists()):
         step = "judge"

@@ -9,13 +9,13 @@ from django.db.models import F
 
 from labeling import labelers, sensitive, splits
 from labeling.comparisons import store_comparisons
+from labeling.disagreement import disagreement_to_review, review_disagreements
 from labeling.duplicates import fingerprint
 from labeling.exporting.pseudonyms import AUTHORED, Pseudonyms, set_user
 from labeling.formats import records
 from labeling.formats.records import MAX_K, Record, content_id
 from labeling.models import Candidate, Demonstration, HeldBack, Labeler, Project, Prompt, Ranking, Status, Task
 from labeling.projects import labelers_wanted
-from labeling.review import disagreement_to_review, review_disagreements
 from rankloop.evidence import merged, titled
 from rankloop.sql import insert
 

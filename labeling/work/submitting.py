@@ -11,6 +11,7 @@ from django.http import Http404
 
 from labeling import review
 from labeling.comparisons import store_comparisons
+from labeling.disagreement import review_disagreements
 from labeling.models import Assignment, Demonstration, Project, Ranking, Status, Task
 from labeling.work import checking, gold, leases, showing
 from rankloop.accounts.models import Role
@@ -80,7 +81,7 @@ def submit_ranking(project: Project, name: str, role: int, pk: int, data: dict[s
         if task.gold and role == Role.LABELER:
             gold.judge(project, assignment.labeler)
         elif task.wanted > 1 or task.taken > 1 or assignment.state != State.LEASED:
-            review.review_disagreements([task.pk])
+            review_disagreements([task.pk])
         return ranking, True
 
 
@@ -126,6 +127,6 @@ def undo(project: Project, name: str, pk: int) -> Assignment:
             for labels in (assignment.ranking_set, assignment.demonstration_set):
                 labels.filter(status=Status.CURRENT).update(status=Status.SUPERSEDED)
             _move(assignment, State.LEASED, draft=draft, expires_at=leases.deadline(project))
-            review.review_disagreements([assignment.task_id])
+            review_disagreements([assignment.task_id])
             assignment.refresh_from_db()
         return assignment
