@@ -77,6 +77,12 @@ def update(model: type[models.Model], column: str, values: Mapping[int, float]) 
         cursor.executemany(query, [(value, pk) for pk, value in values.items()])
 
 
+def analyze(*tables: type[models.Model]) -> None:
+    """Until PostgreSQL has looked at tables that grew much, it reads them whole for each batch of an export."""
+    if connections["default"].vendor == "postgresql":
+        execute(f"ANALYZE (SKIP_LOCKED) {', '.join(each._meta.db_table for each in tables)}")
+
+
 def in_batches(rows: "models.QuerySet[Any, Any]", size: int) -> Iterator[list[Any]]:
     """The rows of a `values_list` that starts with the id, in its order. No cursor stays open meanwhile."""
     last = 0

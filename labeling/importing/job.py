@@ -14,8 +14,8 @@ from labeling.formats.records import Record
 from labeling.importing import hub
 from labeling.importing.files import Options, Pass, Rejected
 from labeling.importing.store import Store
-from labeling.models import Project
-from rankloop import storage, uploads
+from labeling.models import Candidate, Comparison, Demonstration, Labeler, Project, Prompt, Ranking, Task
+from rankloop import sql, storage, uploads
 from rankloop.chunks import chunks
 from rankloop.jobs import services as jobs
 from rankloop.jobs.attempt import Attempt
@@ -23,6 +23,7 @@ from rankloop.jobs.models import Job
 
 BATCH_ROWS = 4000  # database rows that one transaction adds, roughly; each 4,000 characters count as one more
 LISTED = 100
+LARGE = 5000  # prompts and rankings
 
 
 def start(project: Project, options: Options, *, upload: str = "", dataset: str = "") -> Job:
@@ -94,6 +95,8 @@ def run(attempt: Attempt) -> dict[str, Any]:
             ready = storage.prepare(written)
             with attempt.transaction():
                 ready.publish(report_path(job))
+            if store.counts["prompts"] + store.counts["rankings"] >= LARGE:
+                sql.analyze(Prompt, Candidate, Task, Ranking, Comparison, Demonstration, Labeler)
             attempt.note("Looking for duplicates", 1, 1)
             held_back = screening.screen(project, atomic=attempt.transaction)
             figures.expire(project)

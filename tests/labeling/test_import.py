@@ -1,12 +1,14 @@
 import json
 
 import pytest
+from django.db import connection
 from django.db.models import Count
 
 from labeling import projects
 from labeling.importing import job as importing
 from labeling.importing.store import Store
 from labeling.models import Candidate, Comparison, Task
+from rankloop import sql
 from rankloop.jobs import services
 from tests.cast import at_once, exported, finish, import_file, tasks
 
@@ -168,3 +170,10 @@ def test_real_oasst_files(project, public_data, name, rankings, pairs):
     assert len(exported(project, "pairs")) == pairs
     users = project.prompts.exclude(user_id="").values("user_id").annotate(splits=Count("split", distinct=True))
     assert not users.filter(splits__gt=1)
+
+
+def test_after_a_large_import_postgresql_knows_how_many_rows_there_are(project, monkeypatch):
+    monkeypatch.setattr("labeling.importing.job.LARGE", 7)
+    assert import_file(project, [{"prompt": f"Question {i}"} for i in range(7)]).result["prompts"] == 7
+    if connection.vendor == "postgresql":
+        assert sql.execute("SELECT reltuples FROM pg_class WHERE relname = 'labeling_prompt'") == [(7,)]
