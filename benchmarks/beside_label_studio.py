@@ -112,8 +112,9 @@ def main() -> None:
         command += ["--data-dir", folder / "peer", "--username", "bench@example.org", "--password", token]
         command += ["--user-token", token, "--enable-legacy-api-token"]
         ours = Rankloop(folder / "ours")
-        with common.serving(command, OFFLINE, port, "/health", folder / "peer.log") as theirs, ours.serve() as start:
-            print(f"first start: Label Studio {theirs:.1f} s, Rankloop {start:.1f} s")
+        env = OFFLINE | {"XDG_DATA_HOME": name}  # it makes a folder there, whatever --data-dir says
+        with common.serving(command, env, port, "/health", folder / "peer.log") as theirs, ours.serve() as start:
+            print(f"first start: Label Studio {theirs:.1f} s, Rankloop {start:.1f} s, {theirs / start:.1f}x")
             rows = list(common.tasks(given.dolly, given.tasks))
             compare(Client(port, Authorization=f"Token {token}"), ours, rows, folder, given.repeats)
 

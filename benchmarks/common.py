@@ -122,7 +122,7 @@ def serving(command: list[Any], env: dict[str, str], port: int, path: str, log: 
                     Client(port).send("GET", path)
                     break
                 except OSError:
-                    if server.poll() is not None or time.perf_counter() - began > 300:
+                    if server.poll() is not None or time.perf_counter() - began > 900:
                         raise RuntimeError(f"The server did not start:\n{log.read_text()[-2000:]}") from None
                     time.sleep(0.05)
             yield time.perf_counter() - began

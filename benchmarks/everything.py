@@ -58,10 +58,10 @@ COMMANDS = """
   * restore {work}/backup.zip
     import main {folder}/more.jsonl
     index notes {folder}/queries.jsonl
-    round main --preset quick --new --detach
   * snapshot create main
   * project main --set duplicate_prefix=100
   * erase main user-0
+    round main --preset quick --new --detach
 """
 FEW = "--set max_new_tokens=4 --set max_length=256"
 TRAIN = "main --snapshot v1 --model base --preset quick --set max_steps=2 --set max_length=256"
