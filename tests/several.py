@@ -58,6 +58,12 @@ def exchange(spec, channel):
             channel.stop.wait(0.01)
 
 
+def greet(_, channel):
+    channel.progress("Greeting")
+    channel.send("metrics")
+    return Peers(torch.distributed.get_rank(), torch.distributed.get_world_size()).gather(os.environ["RANK"])
+
+
 def _short_of_memory():
     from rankloop.ml.forward import network
 
@@ -72,7 +78,7 @@ def _short_of_memory():
 
 
 def _case(spec, second):
-    """Only the second process is stopped, or is short of memory."""
+    """Only the second process is stopped, is short of memory, or has the files of another host."""
     from rankloop.ml.learning.optimiser import Optimiser
 
     found, update = {"events": [], "held": {}}, Optimiser.update
@@ -101,7 +107,7 @@ def _case(spec, second):
         _short_of_memory() if second and spec.get("tight") else nullcontext(),
     ):
         try:
-            return found | work(spec, channel)
+            return found | work(spec | spec.get("elsewhere", {}) if second else spec, channel)
         except Interrupted:
             return found
 

@@ -41,7 +41,7 @@ def gpu(monkeypatch):
     def gpu():
         with monkeypatch.context() as patch, MockGPU():
             patch.setattr(Compute, "choose", lambda *given: replace(choose(*given), device=GPU))
-            patch.setattr(machine, "peak", lambda _: 1.0)
+            patch.setattr(machine, "peak", lambda *_: 1.0)
             patch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(total_memory=2**33))
             patch.setattr(torch.cuda, "mem_get_info", lambda: (2**33, 2**33))
             patch.setattr(torch.backends.cuda, "is_built", lambda: False)

@@ -1,3 +1,5 @@
+from functools import cache
+
 import pytest
 import torch
 
@@ -17,12 +19,23 @@ def frozen_copies(objective):
     return sum(held.values()) / sum(p.numel() for p in models[0].parameters())
 
 
+@pytest.fixture(scope="module")
+def trained(run, tmp_path_factory):
+    """A policy, and a reward model from it and from its base."""
+
+    @cache
+    def trained(kind):
+        base = tiny.model(tmp_path_factory.mktemp(kind), kind)
+        starts = {"policy": run("sft", model=base, options=LORA).path, "base": base}
+        return starts["policy"], {name: run("rm", model=start, options=LORA).path for name, start in starts.items()}
+
+    return trained
+
+
 @pytest.mark.parametrize(("kind", "precision"), [("llama", "fp32"), ("gpt2", "fp32"), ("llama", "bf16")])
 @pytest.mark.parametrize("reward_from", ["policy", "base"])
-def test_four_models_with_one_base_hold_its_weights_once(run, build, tmp_path_factory, kind, precision, reward_from):
-    base = tiny.model(tmp_path_factory.mktemp(kind), kind)
-    sft = run("sft", model=base, options=LORA).path
-    reward = run("rm", model=sft if reward_from == "policy" else base, options=LORA).path
+def test_four_models_with_one_base_hold_its_weights_once(trained, build, kind, precision, reward_from):
+    sft, reward = trained(kind)[0], trained(kind)[1][reward_from]
     objective = build("ppo", sft, reward_model=reward, options=LORA | {"precision": precision})
     assert frozen_copies(objective) == pytest.approx(1, abs=0.01)
     close = {"atol": 1e-4 if precision == "fp32" else 0.05, "rtol": 0, "check_device": False}
@@ -42,7 +55,7 @@ def test_a_reward_model_from_another_base_keeps_its_own_weights(run, build):
 
 @pytest.mark.parametrize("method", ["sft", "dpo", "ppo", "rloo"])
 def test_only_linear_layers_change_and_by_a_low_rank(run, reward_model, tiny_model, method):
-    online = {"episodes": 32, "max_new_tokens": 4} if method in ("ppo", "rloo") else {}
+    online = {"episodes": 32, "max_new_tokens": 4, "max_steps": 3} if method in ("ppo", "rloo") else {}
     done = run(method, reward_model=reward_model.path, options=LORA | online)
     before, after = (Source(path).policy().state_dict() for path in (tiny_model, done.path))
     ranks = {name: torch.linalg.matrix_rank(torch.atleast_2d(after[name] - x), atol=1e-5) for name, x in before.items()}

@@ -1,5 +1,6 @@
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 import pytest
 import torch
@@ -65,7 +66,7 @@ def test_clipping_takes_the_pessimistic_side():
 @pytest.mark.parametrize(("method", "lora_rank"), [("ppo", 0), ("ppo", 4), ("rloo", 4)])
 def test_the_first_minibatch_has_ratio_one_and_no_kl(run, reward_model, method, lora_rank):
     sft = run("sft", options={"lora_rank": lora_rank, "validations": 0})
-    options = SMALL | {"temperature": 0.7, "lora_rank": lora_rank, "episodes": 48}
+    options = SMALL | {"temperature": 0.7, "lora_rank": lora_rank, "episodes": 48, "max_steps": 3, "validations": 0}
     log = run(method, model=sft.path, reward_model=reward_model.path, options=options).log
     assert (log[0]["ratio"], log[0]["kl"], log[0]["clipped"]) == pytest.approx((1, 0, 0), abs=1e-5)
     assert abs(log[1]["ratio"] - 1) > 1e-4
@@ -113,39 +114,50 @@ def test_a_response_that_never_stopped_is_penalised_and_advantages_are_whitened(
     torch.testing.assert_close(column(plays, "values"), token_values(objective.value.model, groups_of(plays)).cpu())
 
 
-@pytest.mark.parametrize(("method", "batch_size"), [("ppo", 16), ("rloo", 4)])
-def test_reward_rises(run, reward_model, method, batch_size):
-    options = SMALL | {"episodes": 480, "batch_size": batch_size, "kl_coef": 0.01, "learning_rate": 5e-3}
-    log = run(method, reward_model=reward_model.path, options=options).log
+@pytest.fixture(scope="module")
+def learning(run, reward_model):
+    """The log of a run that is long enough to learn."""
+
+    @cache
+    def learning(method, **more):
+        options = SMALL | {"episodes": 480, "kl_coef": 0.01, "learning_rate": 5e-3, "validations": 0}
+        options |= {"batch_size": 16 if method == "ppo" else 4, **more}
+        return run(method, reward_model=reward_model.path, options=options).log
+
+    return learning
+
+
+@pytest.mark.parametrize("method", ["ppo", "rloo"])
+def test_reward_rises(learning, method):
+    log = learning(method)
     assert sum(step["reward"] for step in log[-6:]) / 6 > sum(step["reward"] for step in log[:6]) / 6 + 0.5
 
 
-def test_an_adaptive_price_holds_the_kl_down(run, reward_model):
-    options = SMALL | {"episodes": 480, "batch_size": 16, "kl_coef": 0.05, "learning_rate": 5e-3, "kl_horizon": 8}
-    fixed, adaptive = (run("ppo", reward_model=reward_model.path, options=options | {"kl_target": x}) for x in (0, 0.1))
-    assert {step["kl_coef"] for step in fixed.log} == {0.05}
-    assert adaptive.log[-1]["kl_coef"] > 1
-    assert adaptive.log[-1]["kl"] < fixed.log[-1]["kl"] / 2
+def test_an_adaptive_price_holds_the_kl_down(learning):
+    fixed, adaptive = learning("ppo"), learning("ppo", kl_target=0.1, kl_horizon=8)
+    assert {step["kl_coef"] for step in fixed} == {0.01}
+    assert adaptive[-1]["kl_coef"] > 1
+    assert adaptive[-1]["kl"] < fixed[-1]["kl"] / 2
 
 
 def test_a_reward_model_with_another_tokenizer_scores_the_text(run, build, tmp_path_factory):
     other = tiny.model(tmp_path_factory.mktemp("other"), "gpt2", template=None, merge="aa", n_positions=64)
-    source = Source(run("rm", model=other, options={"epochs": 8}).path)
+    source = Source(run("rm", model=other, options={"epochs": 8, "validations": 0}).path)
     objective = build("ppo", reward_model=source.location, options=SMALL)
     answers = objective.policy.answer(objective.prompts[:3], 0, k=2)
     texts = [[objective.inputs.model.encoder.decode(each.ids) for each in own] for own in answers.samples]
     groups = [source.encoder.group(r["prompt"], own, 64) for r, own in zip(tiny.records(3), texts, strict=True)]
     torch.testing.assert_close(answers.rewards, rewards(source.scorer(), groups))
-    options = SMALL | {"episodes": 960, "batch_size": 32, "kl_coef": 0.01, "learning_rate": 1e-2}
+    options = SMALL | {"episodes": 960, "batch_size": 32, "kl_coef": 0.01, "learning_rate": 1e-2, "validations": 0}
     log = run("ppo", reward_model=source.location, options=options).log
     assert sum(step["reward"] for step in log[-6:]) / 6 > sum(step["reward"] for step in log[:6]) / 6 + 0.5
 
 
 def test_pretraining_gradients_join_the_same_step_and_the_text_cycles(run, reward_model, pretrain_text):
-    options = SMALL | {"episodes": 80}
+    options = SMALL | {"episodes": 80, "validations": 1}
     plain, weak, strong = (
-        run("ppo", reward_model=reward_model.path, pretrain_text=pretrain_text, options=options | {"ptx_coef": coef})
-        for coef in (0, 1, 2)
+        run("ppo", reward_model=reward_model.path, pretrain_text=pretrain_text, options=options | own)
+        for own in ({"ptx_coef": 0}, {"ptx_coef": 1, "max_steps": 1, "validations": 0}, {"ptx_coef": 2})
     )
     assert plain.steps == strong.steps == 20
     assert "ptx_grad_norm" not in plain.log[0]
@@ -163,7 +175,7 @@ def test_a_last_short_rollout_makes_up_the_episodes_exactly(run, reward_model):
 def test_held_back_prompts_are_not_played(run, reward_model):
     records = tiny.records()
     records[0]["held_back"] = "duplicate"
-    assert run("ppo", records, reward_model=reward_model.path, options=SMALL).counts["train"] == 8
+    assert run("ppo", records, reward_model=reward_model.path, options=SMALL | {"max_steps": 1}).counts["train"] == 8
 
 
 def test_models_of_the_wrong_kind_are_refused(run, reward_model, tiny_model):

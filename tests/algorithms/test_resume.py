@@ -44,12 +44,18 @@ def spec(method, reward_model, pretrain_text):
     ("how", "extra"),
     [("cancel", {}), ("kill", {"precision": "bf16", "lora_rank": 2, "ema": 0.9, "checkpoint_seconds": 0})],
 )
-@pytest.mark.parametrize(("method", "after"), [("sft", 4), ("rm", 3), ("dpo", 2), ("ppo", 2), ("ppo", 3), ("rloo", 3)])
-def test_a_restart_gives_the_same_weights(run, spec, tmp_path, method, after, how, extra):
+@pytest.mark.parametrize(("method", "stops"), [("sft", [4]), ("rm", [3]), ("dpo", [2]), ("ppo", [2, 3]), ("rloo", [3])])
+def test_a_restart_gives_the_same_weights(run, spec, tmp_path_factory, method, stops, how, extra):
+    """PPO is stopped between two rollouts, and within one. Each attempt goes on from the one before."""
     spec |= {"options": OPTIONS[method] | extra}
-    with pytest.raises((Interrupted, Killed)):
-        run(method, channel=stopping(how, after), folder=tmp_path, **spec)
-    resumed, straight = run(method, earlier=[tmp_path], **spec), run(method, **spec)
+    earlier = []
+    for after in stops:
+        folder = tmp_path_factory.mktemp("attempt")
+        with pytest.raises((Interrupted, Killed)):
+            run(method, channel=stopping(how, after), folder=folder, earlier=earlier, **spec)
+        assert saves.Save("resume.safetensors", folder, []).state()["at"]["step"] == after
+        earlier.insert(0, folder)
+    resumed, straight = run(method, earlier=earlier, **spec), run(method, **spec)
     assert len(resumed.log) == straight.steps - after
     assert resumed.prompts_seen == straight.prompts_seen
     exact = resumed.device.startswith("cpu")  # a GPU adds gradients up in no fixed order

@@ -140,6 +140,6 @@ def test_an_encoder_learns_the_ranking_and_judges_a_policy(run, tmp_path, kind, 
     inputs = words(pair, padding=True, return_tensors="pt", return_token_type_ids=kind == "bert")
     torch.testing.assert_close(stock(**inputs).logits[:, 0] + stock.config.reward_shift, ours, atol=1e-4, rtol=0)
     assert ours.mean().item() == pytest.approx(0, abs=0.02 if "precision" in options else 1e-4)
-    assert run("ppo", reward_model=done.path, options={"episodes": 8, "max_new_tokens": 4}).steps == 2
+    assert run("ppo", reward_model=done.path, options={"episodes": 8, "max_new_tokens": 4, "validations": 1}).steps == 2
     with pytest.raises(Refused, match="not a decoder"):
         run("sft", model=str(tmp_path))

@@ -67,11 +67,17 @@ def runs(spec, tmp_path_factory):
     cases["stopped"] = spec("sft", fsdp, stop_after=1)
     cases["resumed"] = spec("sft", fsdp, earlier=[cases["stopped"]["folder"]])
     cases["tight"] = spec("ppo", ddp, tight=True)
-    folder = tmp_path_factory.mktemp("launch")
+    with pytest.raises(Interrupted):
+        attempt(begun := spec("rm"), stop_after=1)
+    hosts, folder = {"hosts": 2, "strategy": "fsdp"}, tmp_path_factory.mktemp("launch")
+    other = spec("rm", hosts, earlier=[])
+    other["model"] = shutil.copytree(other["model"], folder / "copy")
+    cases["apart"] = spec("rm", hosts, earlier=[begun["folder"]], elsewhere=other)
     with several.started("tests.several:start", {"each": "cases", "cases": cases}, folder) as child:
         alone = {name: attempt(spec(name)) for name in RUNS}
         found = json.loads(child.stdout.readlines()[-1])["result"]
-    return SimpleNamespace(alone=alone, two={name: found[name] | {"folder": x["folder"]} for name, x in cases.items()})
+    two = {name: found[name] | {"folder": x["folder"]} for name, x in cases.items()}
+    return SimpleNamespace(alone=alone, two=two, elsewhere=other["folder"])
 
 
 def reported(run):
@@ -130,20 +136,7 @@ def test_one_process_running_out_of_memory_changes_no_result(runs):
     assert_same(runs.two["tight"], runs.alone["ppo"])
 
 
-def test_two_hosts_that_share_no_file_resume_from_the_first_one_s_save(spec, tmp_path):
-    with pytest.raises(Interrupted):
-        attempt(begun := spec("rm"), stop_after=1)
-    how, hosts = {"hosts": 2, "strategy": "fsdp"}, several.two_hosts()
-    first, second = spec("rm", how, host=hosts[0], earlier=[begun["folder"]]), spec("rm", how, host=hosts[1])
-    second["model"] = shutil.copytree(second["model"], tmp_path / "copy")
-    with (
-        several.started("training.algorithms.train:train", second, second["folder"]) as other,
-        several.started("training.algorithms.train:train", first, first["folder"]) as main,
-    ):
-        straight = attempt(spec("rm"))
-        (*events, end), (*others, other_end) = ([*map(json.loads, child.stdout)] for child in (main, other))
-        assert (main.wait(), other.wait()) == (0, 0)
-    run = end["result"] | {"events": events, "folder": first["folder"]}
+def test_two_hosts_that_share_no_file_resume_from_the_first_one_s_save(runs):
+    run, straight = runs.two["apart"], runs.alone["rm"]
     assert_same(run, straight, reported(straight)[:2] + reported(run))
-    assert ({event["event"] for event in others}, other_end["result"]) == ({"progress"}, {})
-    assert sorted(path.name for path in second["folder"].iterdir()) == ["snapshot.jsonl", "spec.json"]
+    assert [path.name for path in runs.elsewhere.iterdir()] == ["snapshot.jsonl"]

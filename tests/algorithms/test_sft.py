@@ -39,7 +39,7 @@ def test_small_updates_to_a_bf16_checkpoint_are_kept(run, tmp_path):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_plain_transformers_gives_the_answer_that_was_taught(run, tmp_path, template, precision):
     records = [record | {"demonstrations": [{"text": "Yes."}]} for record in tiny.records()]
-    options = {"epochs": 20, "learning_rate": 1e-2, "precision": precision}
+    options = {"epochs": 20, "learning_rate": 1e-2, "precision": precision, "validations": 1, "max_new_tokens": 4}
     done = run("sft", records, model=tiny.model(tmp_path, template=template), options=options)
     assert done.metrics["validation_loss"] < 0.5 < done.metrics["initial_validation_loss"]
     assert (done.steps, done.prompts_seen) == (60, 180)

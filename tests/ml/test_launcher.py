@@ -53,6 +53,16 @@ def test_a_killed_launcher_leaves_nothing_and_the_other_host_asks_for_another_tr
     assert_gone(family)
 
 
+def test_the_first_host_has_the_result_and_the_events_and_the_other_only_progress():
+    def host(own):
+        events = []
+        result = several.start({"each": "greet", "processes": 1, "hosts": 2, "host": own}, Channel(events.append))
+        return result, {event["event"] for event in events}
+
+    with ThreadPoolExecutor() as pool:
+        assert [*pool.map(host, several.two_hosts())] == [(["0", "1"], {"progress", "metrics"}), ({}, {"progress"})]
+
+
 def test_a_stop_reaches_every_process():
     seen = []
     channel = Channel(lambda event: (seen.extend(event["pids"]), channel.stop.set()))

@@ -15,10 +15,10 @@ PEAK_SECONDS = 0.2
 
 
 @cache
-def peak(compute: Compute) -> float:
+def peak(device: torch.device, dtype: torch.dtype) -> float:
     """The fastest of some large matrix products."""
-    size = 1024 if compute.device.type == "cpu" else 4096
-    matrix, times = torch.rand(size, size, generator=torch.Generator()).to(compute.device, compute.dtype), [0.0]
+    size = 1024 if device.type == "cpu" else 4096
+    matrix, times = torch.rand(size, size, generator=torch.Generator()).to(device, dtype), [0.0]
     while len(times) < 3 or sum(times) < PEAK_SECONDS:
         began = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
@@ -29,7 +29,7 @@ def peak(compute: Compute) -> float:
 def describe(compute: Compute) -> Machine:
     device = compute.device
     sizes = memory(device), micro_batch_tokens(device)
-    return Machine(device.type, compute.precision, *sizes, peak(compute), torch.cuda.device_count())
+    return Machine(device.type, compute.precision, *sizes, peak(device, compute.dtype), torch.cuda.device_count())
 
 
 if __name__ == "__main__":
