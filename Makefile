@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check lock
+.PHONY: demo test check lock reference
 
 demo: .venv/installed
 	$(BIN)/rankloop demo $(ARGS)
@@ -26,3 +26,6 @@ check: .venv/installed
 # Records the versions in .venv. A local suffix such as torch's +cpu is left off, so that any build of it will do.
 lock:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > requirements.lock
+
+reference: .venv/installed
+	$(BIN)/python -m tests.docs.reference > docs/reference.md
