@@ -5,6 +5,8 @@ import time
 import traceback
 from pathlib import Path
 
+import transformers
+
 from benchmarks.survive import disk, jobs, labeling
 from benchmarks.survive.setups import Laptop, Team
 
@@ -24,6 +26,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Needs PostgreSQL's programs, redis-server, weed and unshare.")
     parser.add_argument("--fault", nargs="+", choices=FAULTS, default=list(FAULTS))
     parser.add_argument("--setup", nargs="+", choices=["laptop", "team"], default=["laptop", "team"])
+    transformers.logging.set_verbosity_error()  # it makes the tiny models
+    transformers.logging.disable_progress_bar()
     given, failed = parser.parse_args(), False
     for kind in given.setup:
         for fault in (each for each in given.fault if kind == "team" or each not in NEED_SERVERS):

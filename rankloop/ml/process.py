@@ -5,7 +5,9 @@ error, the job's log. Answers come on standard input. When that closes, for a ca
 the work stops.
 """
 
+import atexit
 import contextlib
+import gc
 import json
 import os
 import pkgutil
@@ -115,6 +117,9 @@ def outcome(target: str, spec: dict[str, Any], channel: Channel) -> dict[str, An
 
 
 def main(target: str, spec: str) -> None:
+    # Importing torch and transformers makes millions of objects that stay. Sweeping them took 2 s of each job.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     channel = Supervised()
     try:
         channel.deliver(outcome(target, json.loads(Path(spec).read_text()), channel))
