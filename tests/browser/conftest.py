@@ -60,10 +60,11 @@ def visit(live_server, new_page, project):
 def violations():
     source = AXE.read_text()
 
-    def violations(page):
+    def violations(page, only=None):
         if not page.evaluate("'axe' in window"):
             page.evaluate(source)
-        found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false})")["violations"]
+        options = {"resultTypes": ["violations"], "preload": False} | ({"runOnly": only} if only else {})
+        found = page.evaluate("options => axe.run(options)", options)["violations"]
         return [(v["id"], v["nodes"][0]["html"][:200]) for v in found if v["impact"] in ("serious", "critical")]
 
     return violations

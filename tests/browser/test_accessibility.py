@@ -14,7 +14,8 @@ RICH = "# Title\n\n```python\ndef f(x):  # why\n    return 'a' * 2\n```\n\n|a|b|
 # Files, probes, redirects, a fragment of the overview, and Swagger's own page.
 NOT_PAGES = ("/rejected/", "/checkpoint/", "/healthz", "/readyz", "/callback/", "/rounds/", "/api/v1/docs/")
 VISITORS = {"anyone": None, "owner": "labeler"}
-LOOKS = [(1440, "light"), (390, "dark")]
+# The second look repeats only the rules that depend on colour or width.
+LOOKS = [(1440, "light", None), (390, "dark", ["color-contrast", "link-in-text-block", "scrollable-region-focusable"])]
 
 
 @pytest.fixture
@@ -58,10 +59,10 @@ def test_no_page_has_a_serious_violation_overflows_or_logs_an_error(world, visit
         if page.locator("#work").count():
             page.wait_for_selector("#task")
             page.keyboard.press("a")
-        for width, scheme in LOOKS:
+        for width, scheme, only in LOOKS:
             page.set_viewport_size({"width": width, "height": 850})
             page.emulate_media(color_scheme=scheme)
-            faults += [(path, width, *each) for each in violations(page)]
+            faults += [(path, width, *each) for each in violations(page, only)]
             if page.evaluate("document.documentElement.scrollWidth") > width:
                 faults.append((path, width, "overflows"))
     assert faults == []
