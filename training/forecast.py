@@ -72,8 +72,9 @@ def count(project: Project, snapshot: Snapshot | None, kind: str, split: str) ->
 
 
 def require_data(project: Project, snapshot: Snapshot | None, method: Method, options: Any) -> None:
-    if not any(count(project, snapshot, kind, Split.TRAIN) for kind in _kinds(method, options)):
-        raise Refused(f"The training split has no {method.learns_from}; {REMEDIES[method.learns_from]}.")
+    kinds = _kinds(method, options)
+    if not any(count(project, snapshot, kind, Split.TRAIN) for kind in kinds):
+        raise Refused(f"The training split has no {' or '.join(kinds)}; {REMEDIES[kinds[-1]]}.")
 
 
 def _amount(project: Project, kinds: list[str], total: int, options: Any) -> Amount:

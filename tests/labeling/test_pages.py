@@ -185,6 +185,8 @@ def test_a_message_has_its_names_as_code_and_stays_text():
 
 def test_all_three_start_from_rankings_alone(cast, project, tmp_path):
     catalog.add_folder("tiny", model_folder(tmp_path / "tiny"))
+    early = cast.admin.post("runs/new/all/", name="a", model="tiny", preset="quick", top_ranked=True)
+    assert "no demonstrations or rankings; rank some tasks" in early.text
     load(project, tasks(2, 2, split="train", rankings=[[1, 2]]))
     offered = cast.admin.get("runs/new/all/").context["form"].initial
     cast.admin.post("runs/new/all/", name="a", model="tiny", preset="quick", top_ranked=offered["top_ranked"])
