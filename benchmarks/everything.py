@@ -132,7 +132,7 @@ class Install:
             self.administer(f"CREATE DATABASE {self.database}")
             said = self.script("everything_project.py", oasst, prompts, self.home.parent / "models")
             (self.home / "built").write_bytes(said)
-        common.measured([sys.executable, "-m", "rankloop", "migrate"], self.env)
+        common.measured([sys.executable, "-m", "rankloop", "migrate", "--skip-checks"], self.env)
         print((self.home / "built").read_text().strip(), "(as it was built)", flush=True)
 
     @contextmanager

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import django
@@ -204,7 +205,7 @@ def measure(only: str, receiver: str) -> dict[str, Any]:
     user, ids = _objects(receiver)
     missing = set(routes(get_resolver().url_patterns)) - {resolve(path.format(**ids)).route for path in RULES}
     assert not missing, f"tests/security/rules.py lacks {missing}"
-    client, found = Client(HTTP_HOST="127.0.0.1"), {}
+    client, planned = Client(HTTP_HOST="127.0.0.1"), {}
     headers = {"Authorization": f"Token {Token.issue(user=user, name='Benchmark')[1]}"}
     for path, method in ((path, method) for path, rules in RULES.items() for method in rules):
         deletes = method == "DELETE" or path.endswith("/delete/")
@@ -222,8 +223,12 @@ def measure(only: str, receiver: str) -> dict[str, Any]:
             elif method != "GET":
                 request["data"] = (model_to_dict(projects.find("main")) if "/settings/" in path else {}) | given
             query = f"?{given.format(**ids)}" if method == "GET" and given else ""
-            found[name] = _timed(client, user, method, url + query, **request)
-    return found
+            planned[name] = partial(_timed, client, user, method, url + query, **request)
+    # What a large write leaves in SQLite's log slows every later read of this transaction, so those come last.
+    order = sorted(
+        planned, key=lambda name: ("duplicate_prefix" in name, bool(re.search("exclude|per_task|release", name)))
+    )
+    return {name: planned[name]() for name in order}
 
 
 if __name__ == "__main__":
