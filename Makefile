@@ -20,6 +20,7 @@ check: .venv/installed
 .venv/installed: requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("Rankloop needs Python 3.11 or later; try make PYTHON=python3.11" * (sys.version_info < (3, 11)) or 0)'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@echo 'Installing torch and the rest, which takes a few minutes the first time.'
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
 	touch $@
 

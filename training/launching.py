@@ -28,7 +28,7 @@ from training.models import PretrainText, Run
 NEW_GUARD = "auto"
 GUARDED = {"validations": 8, "sample_prompts": 48}  # the guard needs more of both to tell a trend from noise
 PRESETS = {
-    "quick": "Quick: a few minutes on a laptop, to try things",
+    "quick": "Quick: the least that tries every step",
     "standard": "Standard: all the data",
     "paper": "The paper's: large batches and low learning rates, for large models and much data",
 }

@@ -62,6 +62,8 @@ def reply(value: Any, what: str) -> Response:
 def read(row: Fields) -> Record:
     """A prompt, and its answer as a demonstration if there is one."""
     turns = asked(row)
+    if not turns and not row.keys.keys().isdisjoint(["prompt", *QUESTIONS]):
+        raise Refused("The prompt is empty.")
     if not turns:
         found = ", ".join(name[:40] for name, value in list(row.data.items())[:12] if value is not None) or "no values"
         raise Refused(f"The row has no `prompt`; it has {found}. Map the column that holds it to `prompt`.")

@@ -44,6 +44,8 @@ def is_main_column(mapping: Mapping[str, str]) -> Callable[[str], bool]:
 def _mapped(row: Row, mapping: Mapping[str, str]) -> Fields:
     fields = Fields({"prompt": row.data} if isinstance(row.data, str) else row.data, cells=row.cells)
     moved = {name: value for name, column in mapping.items() if (value := fields.peek(column)) is not None}
+    if "prompt" in mapping and "prompt" not in moved and fold(mapping["prompt"]) in fields.keys:
+        raise Refused("The prompt is empty.")
     for column in mapping.values():
         fields.take(column)
     if not moved:

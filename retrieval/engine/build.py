@@ -1,6 +1,5 @@
 """A new version of an index, from the one before it and what has changed. It equals one built from nothing."""
 
-import gc
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -146,7 +145,6 @@ class Build:
 
 def build(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
     """`changed` names the settings that are not those of the old version."""
-    gc.set_threshold(100_000)  # it makes millions of small objects, and no cycles
     old, changed = Index(spec["old"]) if spec["old"] else None, set(spec["changed"])
     encoders = Encoders(**spec["encoders"]) if spec["encoders"] else None
     made, files = Build(IndexOptions.parse(spec["options"]), encoders, old, channel), Files(spec, channel)

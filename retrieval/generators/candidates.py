@@ -23,7 +23,9 @@ LAST_CHUNK = {"cpu": 256, "mps": 256, "cuda": 1024}
 
 def load(spec: dict[str, Any], options: AnswerOptions, channel: Channel) -> Generator:
     channel.progress(f"Loading {spec['name']} (the first time, a Hub model is downloaded)")
-    return pkgutil.resolve_name(f"retrieval.generators.{CLASSES[spec['kind']]}")(spec, options, channel)
+    generator = pkgutil.resolve_name(f"retrieval.generators.{CLASSES[spec['kind']]}")(spec, options, channel)
+    channel.progress(f"Answering with {spec['name']}")
+    return generator
 
 
 def _fill(generator: Generator, label: str, wanted: Sequence[tuple[Request, list[int]]], attempt: int) -> None:

@@ -246,3 +246,10 @@ def test_real_files(project, public_data, name, rankings, demonstrations, reject
 
 def test_the_statuses_that_are_read_are_those_that_are_stored():
     assert set(native.STATUSES) == set(Status.values)
+
+
+@pytest.mark.parametrize("mapping", [{}, {"prompt": "Ask"}])
+def test_a_blank_prompt_is_called_empty_and_no_other_column_stands_in(mapping):
+    data = {"Ask": "", "Prompt": "Not the mapped one" * bool(mapping), "user_id": "7"}
+    [(row, record)] = reading.records([Row(2, data, cells=True)], mapping, {})
+    assert (row.problem, record) == ("The prompt is empty.", None)
