@@ -12,7 +12,8 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 
-from labeling.models import Candidate, Demonstration, Project, Prompt, Snapshot, Split, Status
+from labeling.models import Candidate, Demonstration, Project, Prompt, Snapshot, Split
+from labeling.models.labels import COUNTED
 from rankloop.errors import Refused
 from rankloop.evidence import grounded
 from training.algorithms.config import Method, OnlineOptions, RAGOptions, RetrievalOptions
@@ -27,7 +28,6 @@ REMEDIES = {
     "rankings": "rank some tasks or import rankings first",
     "prompts": "import some first",
 }
-_CURRENT = {"status": Status.CURRENT, "labeler__excluded": False}
 
 
 @cache
@@ -52,11 +52,9 @@ def machine(options: Any) -> Machine | None:
 def _labels(project: Project, kind: str, split: str) -> tuple[QuerySet[Any], str]:
     """What a method learns from, and the field that holds each one's prompt. The run itself leaves out a few more."""
     if kind == "demonstrations":
-        return Demonstration.objects.filter(labeler__project=project, prompt__split=split, **_CURRENT), "prompt_id"
+        return Demonstration.objects.filter(COUNTED, labeler__project=project, prompt__split=split), "prompt_id"
     if kind == "rankings":
-        return project.rankings.filter(
-            task__prompt__split=split, task__gold__isnull=True, **_CURRENT
-        ), "task__prompt_id"
+        return project.rankings.filter(COUNTED, task__prompt__split=split, task__gold__isnull=True), "task__prompt_id"
     return project.prompts.filter(split=split, held_back=""), "id"
 
 
@@ -64,16 +62,23 @@ def _kinds(method: Method, options: Any) -> list[str]:
     return [method.learns_from, *["rankings"] * getattr(options, "top_ranked", False)]
 
 
-def count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -> int:
+def _count(project: Project, snapshot: Snapshot | None, kind: str, split: str) -> int:
     if not snapshot:
         return _labels(project, kind, split)[0].count()
     counts = snapshot.card["splits"][split]
     return counts[kind] - counts["held_back"] * (kind == "prompts")
 
 
+def has(project: Project, snapshot: Snapshot | None, kind: str) -> bool:
+    """Anything of this kind to train on."""
+    if snapshot:
+        return _count(project, snapshot, kind, Split.TRAIN) > 0
+    return _labels(project, kind, Split.TRAIN)[0].exists()
+
+
 def require_data(project: Project, snapshot: Snapshot | None, method: Method, options: Any) -> None:
     kinds = _kinds(method, options)
-    if not any(count(project, snapshot, kind, Split.TRAIN) for kind in kinds):
+    if not any(has(project, snapshot, kind) for kind in kinds):
         raise Refused(f"The training split has no {' or '.join(kinds)}; {REMEDIES[kinds[-1]]}.")
 
 
@@ -113,7 +118,7 @@ class Forecast:
 def forecast(project: Project, snapshot: Snapshot | None, method: Method, options: Any, cost: Cost | None) -> Forecast:
     kinds = _kinds(method, options)
     train, validation = (
-        sum(count(project, snapshot, kind, split) for kind in kinds) for split in (Split.TRAIN, Split.VALIDATION)
+        sum(_count(project, snapshot, kind, split) for kind in kinds) for split in (Split.TRAIN, Split.VALIDATION)
     )
     data = method.title, " and ".join(kinds), train, validation
     if not cost:

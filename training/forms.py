@@ -5,7 +5,6 @@ from django import forms
 
 from labeling.access import ProjectRequest, corpus_scopes, model_scopes
 from labeling.model_forms import CorpusField, model_field, offered_rewards, reward_field
-from labeling.models import Split
 from rankloop.catalog import services as catalog
 from rankloop.catalog.models import Kind
 from rankloop.ml.options import SpreadOptions
@@ -60,7 +59,7 @@ class LaunchForm(forms.Form):
             "pretrain_text": None if method == "sft" else own_texts.first(),
         }
         if not own:
-            initial["top_ranked"] = not forecast.count(project, None, "demonstrations", Split.TRAIN)
+            initial["top_ranked"] = not forecast.has(project, None, "demonstrations")
         if request.GET.get("reward_model") in self.rewards:
             initial["reward_model"] = request.GET["reward_model"]
         if own and own.takes_corpus:

@@ -51,7 +51,7 @@ class Evaluations(ProjectView):
 class Assistance(serializers.Serializer):
     kind = serializers.ChoiceField(list(selection.KINDS))
     model = serializers.CharField(help_text="A reward model; for judge, any generator.")
-    settings = settings_field(*(options for _, options in selection.KINDS.values()))
+    settings = settings_field(*(each.options for each in selection.KINDS.values()))
 
 
 class Assist(ProjectView):

@@ -1,8 +1,9 @@
 """Two uses of a reward model on a project: putting its doubts first in the queue, and finding rankings to review."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from labeling import judging, snapshots, task_rows
 from labeling.exporting.records import frozen_rows
@@ -38,19 +39,29 @@ class AuditOptions(Options):
     limit: int = option(5000, "The newest rankings to check.", low=1)
 
 
-KINDS: dict[str, tuple[str, type[Options]]] = {
-    "order": ("Order the queue", OrderOptions),
-    "audit": ("Check rankings", AuditOptions),
-    "judge": ("Model judge", judging.JudgeOptions),
+def _with_a_reward_model(
+    kind: str, project: Project, model: str, settings: Mapping[str, object], scopes: catalog.Scopes
+) -> Job:
+    (title, options, _), found = KINDS[kind], catalog.resolve(model, scopes, Kind.REWARD)
+    params = {"name": found.name, "reward_model": found.location, "options": options.parse(settings).as_dict()}
+    return jobs.enqueue(kind, f"{title} with {found.name}", project.slug, params, filter(None, [found.job]))
+
+
+class Assistant(NamedTuple):
+    title: str
+    options: type[Options]
+    start: Callable[..., Job]
+
+
+KINDS = {
+    "order": Assistant("Order the queue", OrderOptions, partial(_with_a_reward_model, "order")),
+    "audit": Assistant("Check rankings", AuditOptions, partial(_with_a_reward_model, "audit")),
+    "judge": Assistant("Model judge", judging.JudgeOptions, judging.start),
 }
 
 
 def start(project: Project, kind: str, model: str, settings: Mapping[str, object], scopes: catalog.Scopes) -> Job:
-    if kind == "judge":
-        return judging.start(project, model, settings, scopes)
-    (title, options), found = KINDS[kind], catalog.resolve(model, scopes, Kind.REWARD)
-    params = {"name": found.name, "reward_model": found.location, "options": options.parse(settings).as_dict()}
-    return jobs.enqueue(kind, f"{title} with {found.name}", project.slug, params, filter(None, [found.job]))
+    return KINDS[kind].start(project, model, settings, scopes)
 
 
 def scores(attempt: Attempt, location: str, rows: Iterable[dict[str, Any]]) -> dict[Any, list[float]]:

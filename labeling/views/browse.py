@@ -8,6 +8,7 @@ from labeling import browsing, figures, screening
 from labeling.access import ProjectRequest, requires
 from labeling.forms import PromptFilter, RankingFilter
 from labeling.models import Assignment, Ranking, Task
+from labeling.models.prompts import HELD
 from rankloop.accounts.models import Role
 from rankloop.pages import back
 
@@ -52,7 +53,7 @@ def release(request: ProjectRequest, prompt: int | None = None) -> HttpResponse:
     """One prompt, or all that are held back and match the filter in the address."""
     project, form = request.project, PromptFilter(request.GET)
     if prompt is None:
-        matching = browsing.matching_prompts(project, form.given()).exclude(held_back="")
+        matching = browsing.matching_prompts(project, form.given()).filter(HELD)
         ids = list(matching.values_list("id", flat=True)) if form.is_valid() else []
     else:
         ids = [get_object_or_404(project.prompts, pk=prompt).pk]

@@ -14,7 +14,7 @@ PURPOSES = {
     "audit": "Sends to review the rankings that a reward model has not seen and is sure are wrong.",
     "judge": "A model ranks tasks. Its labels are marked, and stay out of exports and training.",
 }
-ASSISTANTS = {kind: (title, PURPOSES[kind]) for kind, (title, _) in selection.KINDS.items()}
+ASSISTANTS = {kind: (each.title, PURPOSES[kind]) for kind, each in selection.KINDS.items()}
 
 
 class AssistantForm(ModelsForm):
@@ -31,7 +31,7 @@ def assist(request: ProjectRequest, kind: str = "order") -> HttpResponse:
     if kind not in ASSISTANTS:
         raise Http404
     project, form = request.project, AssistantForm(request, kind)
-    options = OptionsForm(selection.KINDS[kind][1], posted(request))
+    options = OptionsForm(selection.KINDS[kind].options, posted(request))
     if form.is_valid() and options.is_valid():
         with refusals_on(form):
             job = selection.start(

@@ -11,7 +11,7 @@ class Command(commands.Command):
     help = "Have a reward model order the queue or check rankings, or any model rank tasks as a judge."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        tables = {kind: options for kind, (_, options) in selection.KINDS.items()}
+        tables = {kind: each.options for kind, each in selection.KINDS.items()}
         parser.add_argument("kind", choices=tables)
         parser.add_argument("project")
         parser.add_argument("--model", required=True)
