@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from rest_framework import exceptions, pagination, parsers, throttling
 from rest_framework.response import Response
 
-from rankloop.errors import Refused
+from rankloop.errors import Refused, Unreachable
 from rankloop.text.clean import parse_json
 
 
@@ -53,7 +53,7 @@ def _sentence(detail: Any) -> str:
 
 
 def handle_exception(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, Refused):
+    if isinstance(error, Refused) and not isinstance(error, Unreachable):  # which is left to the middleware
         return Response({"detail": str(error)}, status=400)
     if isinstance(error, exceptions.ValidationError):
         return Response({"detail": _sentence(error.detail)}, status=400)

@@ -1,8 +1,12 @@
-"""The two ways work ends that are not bugs."""
+"""The ways work ends that are not bugs."""
 
 
 class Refused(Exception):
     """What was asked cannot be done. The message is one sentence for the person who asked."""
+
+
+class Unreachable(Refused):
+    """The bucket does not answer; the same request may work later."""
 
 
 class Interrupted(Exception):

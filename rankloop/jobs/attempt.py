@@ -17,11 +17,10 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from rankloop import sql, storage
-from rankloop.errors import Interrupted, Refused
+from rankloop.errors import Interrupted, Refused, Unreachable
 from rankloop.jobs.models import Job, State
 from rankloop.jobs.slots import Slot
 from rankloop.ml.process import ENVIRONMENT
-from rankloop.storage.bucket import Unreachable
 
 HEARTBEAT_SECONDS = 1
 LOG_SECONDS = 5  # between copies of a growing log to the bucket

@@ -16,11 +16,10 @@ from django.db.models import F
 from django.db.models.functions import Coalesce, Now
 
 from rankloop import files, storage
-from rankloop.errors import Interrupted, Refused
+from rankloop.errors import Interrupted, Refused, Unreachable
 from rankloop.jobs import services, slots
 from rankloop.jobs.attempt import Attempt, Crashed, Later
 from rankloop.jobs.models import Job, State
-from rankloop.storage.bucket import Unreachable
 
 logger = logging.getLogger(__name__)
 _attempts: set[Attempt] = set()

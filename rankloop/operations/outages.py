@@ -1,4 +1,4 @@
-"""When the database is away or busy or the disk is full, the answer is 503: nothing is wrong with the request."""
+"""When the database or the bucket is away or busy, or the disk is full, the answer is 503: nothing is wrong with the request."""
 
 import errno
 import logging
@@ -10,6 +10,8 @@ from django.db import DatabaseError, InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.views import defaults
+
+from rankloop.errors import Unreachable
 
 logger = logging.getLogger(__name__)
 RETRY = {"Retry-After": "5"}
@@ -28,6 +30,8 @@ def reason(error: BaseException | None) -> str | None:
         return None
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return FULL
+    if isinstance(error, Unreachable):
+        return str(error)
     driver = error.__cause__
     if isinstance(driver, sqlite3.Error):
         found = SQLITE.get(getattr(driver, "sqlite_errorcode", 0) & 0xFF)

@@ -18,7 +18,7 @@ from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from rankloop import files, sql
-from rankloop.errors import Refused
+from rankloop.errors import Refused, Unreachable
 from rankloop.jobs.models import Job, State, Stored
 from rankloop.storage import bucket, copies
 
@@ -69,7 +69,7 @@ class Prepared:
             with transaction.atomic():
                 _rows(target).update(name=None, dropped=True)
                 if not Stored.objects.filter(pk=row.pk, dropped=False).update(name=name_of(target), stored_at=Now()):
-                    raise bucket.Unreachable("A file took over a day to store.")
+                    raise Unreachable("A file took over a day to store.")
                 transaction.on_commit(lambda: copies.record(name_of(target), row.key))
 
 

@@ -11,11 +11,7 @@ from urllib.parse import urlsplit
 
 from django.conf import settings
 
-from rankloop.errors import Refused
-
-
-class Unreachable(Refused):
-    """It may work later."""
+from rankloop.errors import Refused, Unreachable
 
 
 @cache

@@ -2,6 +2,7 @@ import json
 import re
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests import tiny
@@ -93,6 +94,7 @@ def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny
     assert [row["chosen_model"] for row in export()].count("loop-ppo-1") == 6
 
 
+@pytest.mark.once
 def test_the_demo_opens_a_sample_project_and_fills_it_with_tasks(install, tiny_model, new_page):
     demo = install.start("demo", "--port", 0, "--no-browser", "--model", tiny_model)
     page = new_page()

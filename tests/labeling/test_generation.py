@@ -36,6 +36,7 @@ def test_each_queued_prompt_gets_one_task_and_a_resumed_job_adds_the_rest(genera
     assert len(set(Candidate.objects.values_list("seed", flat=True))) == 9
 
 
+@pytest.mark.once
 def test_identical_candidates_are_never_offered(generate):
     assert "fewer than two different candidates" in finish(generate(temperature=0)).error
     assert not Candidate.objects.exists()

@@ -51,6 +51,7 @@ def test_only_rankings_that_the_model_has_not_learned_are_sent_to_review(cast, p
     ]
 
 
+@pytest.mark.once
 def test_k_are_picked_from_a_pool_for_training_prompts_only(project, remote, reward):
     said = {"1": iter(["zzz zz", "aaa a", "az z", "aaa a."]), "2": iter(["zzz zz", "aaa a"])}
     load(project, [{"prompt": "Question 1", "split": "train"}, {"prompt": "Question 2", "split": "validation"}])
@@ -63,6 +64,7 @@ def test_k_are_picked_from_a_pool_for_training_prompts_only(project, remote, rew
     assert found == [["aaa a", "aaa a."], ["aaa a", "zzz zz"]]
 
 
+@pytest.mark.once
 def test_the_playground_picks_the_best_of_n_and_sends_it_to_the_labelers(
     cast, project, remote, reward, tiny_model, tmp_path
 ):

@@ -34,6 +34,7 @@ def test_import_export_and_stats(install, tmp_path):
     assert install.json("export", "my-project", "--format", "pairs")[:9] == list(map(json.loads, lines.splitlines()))
 
 
+@pytest.mark.once
 def test_a_failure_is_one_sentence(install, tmp_path):
     install.json("import", "p", tiny.write_lines(tmp_path / "data.jsonl", tiny.records(2)))
     train = ["train", "sft", "p", "--name", "n", "--model"]
@@ -72,6 +73,7 @@ def test_a_script_labels_through_the_api_while_a_detached_import_finds_a_worker(
     assert install.json("stats", "p")["comparisons"] == 1200
 
 
+@pytest.mark.once_on_postgresql
 def test_train_and_generate_in_the_foreground(install, tiny_model, tmp_path):
     install.json("import", "p", tiny.write_lines(tmp_path / "data.jsonl", tiny.records(3)))
     done = install.call("train", "sft", "p", "--model", tiny_model, "--name", "mine", "--set", "epochs=2", "--json")

@@ -4,6 +4,7 @@ import zipfile
 from datetime import timedelta
 
 import pytest
+from django.test.client import MULTIPART_CONTENT
 from django.utils import timezone
 
 from labeling import erasure, snapshots
@@ -95,7 +96,7 @@ def test_an_added_model_is_copied_and_downloads_from_any_host(move_to, tmp_path)
     assert ((folder / "weights").exists(), storage.sizes(checkpoint.path)) == (True, {})
 
 
-def test_wrong_keys_fail_a_job_and_an_outage_postpones_it(move_to, project, settings, monkeypatch):
+def test_wrong_keys_fail_a_job_and_an_outage_postpones_it(move_to, project, cast, settings, monkeypatch):
     assert settings.STORAGE_URL in storage.check()
     settings.STORAGE_URL += "/other-keys"
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
@@ -105,6 +106,8 @@ def test_wrong_keys_fail_a_job_and_an_outage_postpones_it(move_to, project, sett
         monkeypatch.setenv("AWS_ENDPOINT_URL", address)
         monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
         job = finish(snapshots.take(project).job)
+        upload = cast.admin.api("post", "uploads/", {"file": io.BytesIO(b"Why?")}, content_type=MULTIPART_CONTENT)
+    assert (upload.status_code, upload.headers["Retry-After"]) == (503, "5")
     assert (job.state, job.crashes, job.not_before > timezone.now()) == ("queued", 0, True)
 
 

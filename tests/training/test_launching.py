@@ -90,6 +90,7 @@ def test_all_three_share_a_snapshot_and_wait_for_each_other(cast, launch, projec
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.once_on_postgresql
 def test_the_three_runs_through_the_api(cast, launch, project, tiny_model, tmp_path):
     load(project, tiny.records())
     file = {"file": io.BytesIO("the quick brown fox ".encode("utf-16") * 50)}
@@ -199,6 +200,7 @@ def test_runs_are_overlaid_with_what_differs_between_them(cast, launch, project)
 
 
 @pytest.mark.django_db(transaction=True)
+@pytest.mark.once
 def test_a_run_that_diverges_says_why_and_keeps_a_usable_checkpoint(cast, launch, project):
     load(project, tiny.records())
     settings = SMALL | {"epochs": 50, "learning_rate": 0.01, "warmup": 1, "validations": 50, "max_kl": 1}
