@@ -41,7 +41,7 @@ def secret(name: str, shortest: int) -> str:
 
 def secret_key(folder: Path, team: bool) -> str:
     given = secret("RANKLOOP_SECRET_KEY", 50) if team else text("RANKLOOP_SECRET_KEY")
-    return given or home.secret_key(folder)
+    return given or home.random_value(folder, "secret_key", 50)
 
 
 def json_logs() -> bool:

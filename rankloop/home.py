@@ -16,7 +16,3 @@ def random_value(home: Path, name: str, size: int) -> str:
                     temporary.touch(mode=0o600)
                     temporary.write_text(secrets.token_urlsafe(size))
     return path.read_text().strip()
-
-
-def secret_key(home: Path) -> str:
-    return random_value(home, "secret_key", 50)

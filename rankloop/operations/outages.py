@@ -1,4 +1,4 @@
-"""When the database or the bucket is away or busy, or the disk is full, the answer is 503: nothing is wrong with the request."""
+"""When the database or the bucket is away, or the disk is full, the answer is 503: the request is not at fault."""
 
 import errno
 import logging

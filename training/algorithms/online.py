@@ -94,6 +94,9 @@ class Online(Objective, Generic[Options]):
     def proves_weights(self, step: int) -> bool:
         return step % (self.options.ppo_epochs * self.options.minibatches) == 0
 
+    def doing(self, step: int) -> str:
+        return "Sampling and scoring responses, then training" if self.proves_weights(step) else "Training"
+
     def losses(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
         options = self.options
         number, inner = divmod(step, options.ppo_epochs * options.minibatches)

@@ -71,6 +71,10 @@ class Objective(ABC):
         """Why the run should end here, as a success, with its best weights; empty to go on."""
         return ""
 
+    def doing(self, step: int) -> str:
+        """What the run's progress says during this step."""
+        return "Training"
+
     def proves_weights(self, step: int) -> bool:
         """Whether this step would raise Diverged if the weights that it starts from were bad."""
         return True
@@ -163,7 +167,7 @@ class Loop:
             if reason := self.objective.enough(self.at.validations):
                 self.at.ended = reason
                 return
-            self.channel.progress("Training", self.at.step, self.steps)
+            self.channel.progress(self.objective.doing(self.at.step), self.at.step, self.steps)
             self._step()
             if self.peers.first(time.monotonic() - saved_at >= self.options.checkpoint_seconds):
                 self._save()
