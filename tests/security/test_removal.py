@@ -61,7 +61,7 @@ def test_a_removed_admin_cannot_use_the_projects_models_or_corpora_from_their_ow
 
     def reach():
         models = outsider.api("get", "/projects/beta/models/").json()["results"]
-        offered = "ours" in outsider.browser.get("/projects/beta/generate/").context["form"].initial["models"]
+        offered = "ours" in outsider.browser.get("/projects/beta/generate/").context["form"].writers
         return len(models), offered, outsider.api("get", f"corpora/{corpus.pk}/").status_code
 
     assert reach() == (1, True, 200)
