@@ -1,5 +1,6 @@
 """The web server, alone or with a worker in the same process."""
 
+import sys
 import threading
 import warnings
 from argparse import ArgumentParser
@@ -17,6 +18,8 @@ from rankloop.storage import tidying
 from rankloop.text.decoding import MAX_FILE_BYTES
 
 THREADS = 8
+# After each query a request waits this long for the GIL, if an export or an import is at work. Python's own is 5 ms.
+SWITCH_SECONDS = 0.0002
 
 
 def add_address(parser: ArgumentParser) -> None:
@@ -26,6 +29,7 @@ def add_address(parser: ArgumentParser) -> None:
 
 def serve(host: str, port: int, *, worker: bool, listening: Callable[[], None]) -> None:
     """Serve until SIGINT or SIGTERM. `listening` is called once the port is ours."""
+    sys.setswitchinterval(SWITCH_SECONDS)
     warnings.filterwarnings("ignore", "No directory at")  # whitenoise looks for collected files; the finders serve
     # Behind a proxy that ends TLS, the last X-Forwarded-For is the client, by which failed sign-ins are counted.
     # A request came by https unless X-Forwarded-Proto says otherwise.

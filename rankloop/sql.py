@@ -72,9 +72,10 @@ def insert_values(model: type[models.Model], columns: list[str], rows: Iterable[
 
 def update(model: type[models.Model], column: str, values: Mapping[int, float]) -> None:
     """Like bulk_update, for one column of numbers by id."""
-    with connections["default"].cursor() as cursor:
-        query = f"UPDATE {model._meta.db_table} SET {column} = %s WHERE id = %s"
-        cursor.executemany(query, [(value, pk) for pk, value in values.items()])
+    for pairs in chunks(values.items(), 10 * ROWS):
+        rows = f"(VALUES {', '.join(['(%s, %s)'] * len(pairs))}) AS given"
+        query = f"UPDATE {model._meta.db_table} SET {column} = given.column2 FROM {rows} WHERE id = given.column1"
+        execute(query, *(value for pair in pairs for value in pair))
 
 
 def analyze(*tables: type[models.Model]) -> None:

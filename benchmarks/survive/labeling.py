@@ -2,6 +2,7 @@
 
 import random
 import statistics
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
@@ -65,11 +66,13 @@ def load(setup: Team) -> Iterator[str]:
     setup.run("user", "add", "researcher", "--role", "researcher")
     client = Client(setup.port, Authorization=f"Token {setup.run('user', 'token', 'researcher')['token']}")
     setup.start()
+    more = write_lines(setup.folder / "more.jsonl", tasks(10_000, "More"))
     busy, done = threading.Event(), {"imports": 0, "exports": 0}
 
     def keep_importing() -> None:
         while busy.is_set():
-            file = write_lines(setup.folder / "more.jsonl", tasks(10_000, f"More{done['imports']}"))
+            with (file := setup.folder / "next.jsonl").open("w") as own:  # not here, where it would slow the clients
+                subprocess.run(["sed", f"s/More/More{done['imports']}/g", more], stdout=own, check=True)
             setup.finished(setup.run("import", "p", file, "--detach")["job"])
             done["imports"] += 1
 
@@ -105,5 +108,5 @@ def load(setup: Team) -> Iterator[str]:
         for each in beside:
             each.result()
         yield "Meanwhile: {imports} imports of 10,000 prompts, {exports} exports of 300,000 pairs".format(**done)
-        yield from rising("Alone", [5, 2, 4 / 3, 1, 0.8, 0.5])
+        yield from rising("Alone", [5, 10 / 3, 2.5, 2, 4 / 3, 1])
     yield labelers.check(set()) + "; no error, no task over-assigned"
