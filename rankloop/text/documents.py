@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from rankloop.errors import Refused
 from rankloop.text import decoding
 from rankloop.text.clean import clean_text
+from rankloop.text.wrapping import SOFT_HYPHEN, unwrapped
 
 MAX_PDF_BYTES = 2**30
 MAX_BYTES = 2**27  # of any other kind, unpacked
@@ -60,10 +61,10 @@ def _pdf(path: Path) -> Text:
             for number, page in enumerate(document, 1):
                 with closing(page):
                     # PDFium marks a hyphen that ends a line, and takes the line break out.
-                    text = re.sub("[\x02\ufffe]", "", page.get_textpage().get_text_bounded()).replace("\r\n", "\n")
+                    text = re.sub("[\x02\ufffe]", f"{SOFT_HYPHEN}\n", page.get_textpage().get_text_bounded())
                     if not text.strip() and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
                         scanned.append(str(number))
-                pages.append(clean_text(text) + "\n\n")
+                pages.append(clean_text(unwrapped(text)) + "\n\n")
     except pdfium.PdfiumError as error:
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         raise Refused(

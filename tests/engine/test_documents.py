@@ -6,9 +6,12 @@ import zipfile
 import docx
 import pytest
 from fpdf import FPDF
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 
 from rankloop.errors import Refused
+from rankloop.text.wrapping import unwrapped
 from retrieval.engine.index import Index
 
 
@@ -60,7 +63,7 @@ def test_each_kind_of_file(indexed):
     assert made.problems == []
     assert texts(made) == {
         "../up/g.txt": "Newts",
-        "a.PDF": texts(made)["a.PDF"],
+        "a.PDF": "Foxes hunt at night.\n\nOwls hoot in the long, dark nights of the winter months.",
         "b.docx": "Badgers dig & <sleep>.\n\nOtters",
         "c.html": "Herons wade\nhere\nOne",
         "c.html.gz": "Packed",
@@ -119,3 +122,34 @@ def test_rows_as_people_save_them(indexed):
     table = "\ufeffMy corpus\r\n\r\nID;Title ;Text\r\n007;T;a fox\r\n7;;42\r\n".encode()
     assert texts(indexed({"c.csv": table})) == {"007": "a fox", "7": "42"}
     assert texts(indexed({"c.jsonl": b'{"id": 7, "contents": "x"}\n\n{"text": "y"}'})) == {"7": "x", "c.jsonl:2": "y"}
+
+
+def test_a_pdfs_paragraphs_are_joined_and_its_headings_lists_and_tables_are_not(indexed):
+    text = """Opening hours
+The reading room is open to members of the Northern Society and to their guests on every day but Monday.
+Bring along:
+- a card with your name and the address where you live
+- a pencil, since pens are not allowed in there
+1. Ring the bell at the side door of the house
+2. Wait
+Adults, for a year of borrowing 40
+Children, for a year of borrowing 20"""
+    assert texts(indexed({"a.pdf": pdf(text)})) == {"a.pdf": text}
+
+
+@pytest.mark.parametrize(
+    ("printed", "whole"),
+    [
+        ("图书馆每天早上九点开门下午五点关门，\n周一休息。", "图书馆每天早上九点开门下午五点关门，周一休息。"),
+        ("도서관은 매일 아침 아홉 시에 문을\n엽니다.", "도서관은 매일 아침 아홉 시에 문을 엽니다."),
+        ("a word that is bro\u00ad\nken", "a word that is broken"),
+        ("total = price * count + postage;\nreturn total;", None),
+    ],
+)
+def test_lines_are_joined_as_their_script_is_written(printed, whole):
+    assert unwrapped(printed) == (whole or printed)
+
+
+@given(st.lists(st.text("ab A1.-,茶", max_size=40)).map("\r\n".join))
+def test_joining_lines_changes_only_spacing(page):
+    assert "".join(unwrapped(page).split()) == "".join(page.split())
