@@ -17,7 +17,7 @@ from rankloop.errors import Refused
 from rankloop.jobs import services as jobs
 from rankloop.jobs.models import Job, State
 from rankloop.ml import shape
-from rankloop.ml.options import SpreadOptions
+from rankloop.ml.options import RESUME, SpreadOptions
 from retrieval import corpora
 from retrieval.models import Corpus
 from training import forecast
@@ -170,7 +170,7 @@ def _same_run(project: Project, name: str, fields: dict[str, Any]) -> Run | None
     if not run:
         return None
     failed = run.job.state == State.FAILED
-    saved = any(storage.sizes(folder / "resume.safetensors") for folder in run.job.attempt_folders())
+    saved = any(storage.sizes(folder / RESUME) for folder in run.job.attempt_folders())
     # Read again, since an earlier version had fewer settings. How it is spread may change: the update stays the same.
     spread = {key: fields["options"][key] for key in SpreadOptions().as_dict()} if run.job.resumable else {}
     run.options = METHODS[run.method].options.parse(run.options).as_dict() | spread

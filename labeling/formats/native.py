@@ -7,7 +7,7 @@ from typing import Any
 
 from labeling.formats import fields
 from labeling.formats.fields import Fields
-from labeling.formats.records import MAX_K, Demonstration, Label, Ranking, Record, Response
+from labeling.formats.records import MAX_K, Demonstration, Label, Ranking, Record, Response, Status
 from rankloop.errors import Refused
 from rankloop.evidence import Passage
 from rankloop.text.clean import parse_json
@@ -16,17 +16,7 @@ from rankloop.text.rows import fold
 MAX_RESPONSES = 1000
 MAX_RANKED = 100
 MAX_PASSAGES = 999
-STATUSES = (
-    "current",
-    "superseded",
-    "rejected",
-    "judge",
-    "excluded",
-    "gold",
-    "study",
-    "reported",
-    "duplicates_training",
-)
+STATUSES = frozenset(Status)
 
 
 def _names(names: str) -> frozenset[str]:

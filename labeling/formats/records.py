@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 import orjson
@@ -12,6 +13,20 @@ from rankloop.evidence import Messages, Passage
 MAX_K = 9  # responses in one task
 
 Extra = dict[str, Any]  # fields that mean nothing to us, kept for the export
+
+
+class Status(StrEnum):
+    """Only current labels are fit to train on. The last five follow from the labeler, the task or the prompt."""
+
+    CURRENT = "current"
+    SUPERSEDED = "superseded"
+    REJECTED = "rejected"
+    JUDGE = "judge"  # a model's
+    EXCLUDED = "excluded"
+    GOLD = "gold"
+    STUDY = "study"
+    REPORTED = "reported"
+    DUPLICATES_TRAINING = "duplicates_training"
 
 
 def content_id(*parts: Any) -> str:

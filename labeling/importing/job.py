@@ -23,6 +23,7 @@ from rankloop.jobs.models import Job
 
 BATCH_ROWS = 4000  # database rows that one transaction adds, roughly; each 4,000 characters count as one more
 LISTED = 100
+REPORT = "rejected.jsonl"
 LARGE = 5000  # prompts and rankings
 
 
@@ -37,13 +38,18 @@ def start(project: Project, options: Options, *, upload: str = "", dataset: str 
 
 
 def report_path(job: Job) -> Path:
-    return job.folder / "rejected.jsonl"
+    return job.folder / REPORT
+
+
+def report(job: Job) -> Path | None:
+    """The file of rejected rows, once there is one."""
+    return path if (path := storage.fetch(report_path(job))).exists() else None
 
 
 def rejected_rows(job: Job) -> Iterator[Rejected]:
     """Each without the row itself."""
-    if storage.fetch(report_path(job)).exists():
-        with report_path(job).open("rb") as lines:
+    if path := report(job):
+        with path.open("rb") as lines:
             yield from ({name: row[name] for name in ("file", "line", "reason")} for row in map(orjson.loads, lines))
 
 
@@ -77,11 +83,11 @@ def run(attempt: Attempt) -> dict[str, Any]:
     else:
         files = uploads.staged(project.slug, job.params["upload"])
         attempt.leftovers.append(files[0].path.parent)
-    store, written, users = Store(project), attempt.folder / "rejected.jsonl", set[str]()
+    store, written, users = Store(project), attempt.folder / REPORT, set[str]()
     try:
-        with written.open("wb") as report:
+        with written.open("wb") as file:
             for storing in (False, True) if options.strict else (True,):
-                rows = Pass(files, options, lambda row: report.write(orjson.dumps(row) + b"\n"))
+                rows = Pass(files, options, lambda row: file.write(orjson.dumps(row) + b"\n"))
                 for batch in _batches(rows):
                     attempt.progress("Importing" if storing else "Checking", rows.position, rows.size)
                     if storing:

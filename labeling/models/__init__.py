@@ -1,4 +1,5 @@
-from labeling.models.labels import Comparison, Demonstration, Ranking, Status
+from labeling.formats.records import Status
+from labeling.models.labels import Comparison, Demonstration, Ranking
 from labeling.models.projects import Figures, Guidelines, Invitation, Labeler, Membership, Project, Snapshot, Webhook
 from labeling.models.prompts import Candidate, HeldBack, Prompt, Split
 from labeling.models.tasks import Assignment, Study, Task

@@ -4,26 +4,13 @@ from django.db import models
 from django.db.models import F, Q
 from django.utils import timezone
 
+from labeling.formats.records import Status
 from labeling.models.projects import Labeler, Project
 from labeling.models.prompts import Candidate, Prompt
 from labeling.models.tasks import Assignment, Task
 from rankloop.sql import JSONField
 
-
-class Status(models.TextChoices):
-    """Only current labels are fit to train on. The last five follow from the labeler, the task or the prompt."""
-
-    CURRENT = "current"
-    SUPERSEDED = "superseded"
-    REJECTED = "rejected"
-    JUDGE = "judge"  # a model's
-    EXCLUDED = "excluded"
-    GOLD = "gold"
-    STUDY = "study"
-    REPORTED = "reported"
-    DUPLICATES_TRAINING = "duplicates_training"
-
-
+STATUSES = [(each.value, each.replace("_", " ").title()) for each in Status]
 COUNTED = Q(status=Status.CURRENT, labeler__excluded=False)  # the labels that are someone's vote
 
 
@@ -36,7 +23,7 @@ class Label(models.Model):
 
     uid = models.CharField(max_length=32, default=new_uid)
     assignment = models.ForeignKey(Assignment, models.CASCADE, null=True)  # null if imported
-    status = models.CharField(max_length=20, choices=Status, default=Status.CURRENT)
+    status = models.CharField(max_length=20, choices=STATUSES, default=Status.CURRENT.value)
     seconds = models.FloatField(null=True)
     guidelines_version = models.PositiveIntegerField(null=True)
     extra = JSONField(default=dict)

@@ -17,7 +17,7 @@ from labeling.importing import files
 from labeling.importing import job as importing
 from labeling.importing.files import Options
 from labeling.model_forms import GenerateForm
-from rankloop import storage, uploads
+from rankloop import uploads
 from rankloop.accounts.models import Role
 from rankloop.errors import Refused
 from rankloop.jobs.models import Job
@@ -55,7 +55,7 @@ def preview(request: ProjectRequest, key: str) -> HttpResponse:
 
 
 def rejected_file(job: Job) -> FileResponse:
-    if not (path := storage.fetch(importing.report_path(job))).exists():
+    if not (path := importing.report(job)):
         raise Http404("This job has no report of rejected rows.")
     return FileResponse(path.open("rb"), as_attachment=True, content_type="application/jsonl")
 

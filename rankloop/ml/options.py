@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from rankloop.errors import Refused
 
 T = TypeVar("T")
+RESUME = "resume.safetensors"  # what a run saves every `checkpoint_seconds`
 BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 

@@ -8,7 +8,7 @@ from labeling.importing import hub
 from labeling.importing import job as importing
 from labeling.importing.files import Options, Pass, Rejected, dry_run
 from labeling.models import Project
-from rankloop import commands, storage, uploads
+from rankloop import commands, uploads
 from rankloop.errors import Refused
 from rankloop.jobs import foreground
 from rankloop.text.decoding import check_size
@@ -53,7 +53,7 @@ class Command(commands.Command):
             )
         if given["detach"]:
             return commands.Queued(job=job.pk)
-        report = {"project": project.slug, "report": str(storage.fetch(importing.report_path(job)))}
+        report = {"project": project.slug, "report": str(importing.report(job))}
         try:
             result = foreground.run(job)
         except Refused:
