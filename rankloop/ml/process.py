@@ -47,12 +47,19 @@ class Channel:
     def __init__(self, deliver: Callable[[dict[str, Any]], object]) -> None:
         self.deliver = deliver
         self.stop = threading.Event()
+        self._progress = "", 0, 0
 
     def send(self, event: str, **data: Any) -> None:
         self.deliver({"event": event, **data})
 
     def progress(self, message: str, done: int = 0, total: int = 0) -> None:
-        self.send("progress", message=message, done=done, total=total)
+        self._progress = message, done, total
+        self.stage("")
+
+    def stage(self, detail: str) -> None:
+        """Say which part of a long step is under way."""
+        message, done, total = self._progress
+        self.send("progress", message=message + f": {detail}" * bool(detail), done=done, total=total)
 
     def check(self, *_: object) -> None:
         """Raise once the work should stop. Takes any arguments, so that it serves as a forward hook."""

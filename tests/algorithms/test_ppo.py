@@ -201,3 +201,11 @@ def test_a_guard_that_disagrees_ends_the_run_with_its_best_weights(run, reward_m
     assert again.metrics["initial_validation_guard_reward"] == pytest.approx(
         made.metrics["validation_guard_reward"], abs=1e-3
     )
+
+
+def test_progress_says_which_part_of_a_step_is_under_way(run, reward_model):
+    options = {"episodes": 8, "minibatches": 2, "max_new_tokens": 4, "validations": 0}
+    events = run("ppo", options=options, reward_model=reward_model.path).events
+    said = [(each["message"], each["done"], each["total"]) for each in events if each["event"] == "progress"]
+    first = said.index(("Training: sampling 8 responses", 0, 2))
+    assert said[first + 1 :][:3] == [("Training: scoring the responses", 0, 2), ("Training", 0, 2), ("Training", 1, 2)]

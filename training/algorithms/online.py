@@ -16,7 +16,7 @@ from rankloop.ml.packing import Group
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms import ppo_math
 from training.algorithms.config import OnlineOptions
-from training.algorithms.data import Inputs, cycled, epoch_batch, require, steps_per_epoch
+from training.algorithms.data import Inputs, cycled, epoch_batch, left_out, needed, require, steps_per_epoch
 from training.algorithms.guarding import parted
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining
@@ -39,9 +39,9 @@ def column(plays: Sequence[Play], name: str) -> Tensor:
 class Online(Objective, Generic[Options]):
     def __init__(self, inputs: Inputs, options: Options) -> None:
         self.inputs, self.options, self.passes = inputs, options, inputs.passes
-        self.prompts, too_long = queued_prompts(inputs, "train", options)
-        require(len(self.prompts), too_long, "prompts")
         self.plays = steps_per_epoch(options.episodes, options.responses)
+        self.prompts = queued_prompts(inputs, "train", options, min(self.plays, needed(options, 0) or self.plays))
+        require(len(self.prompts), self.prompts.too_long, "prompts")
         self.steps = options.ppo_epochs * steps_per_epoch(self.plays, options.batch_size)
         self.largest = max(len(prompt.ids) for prompt in self.prompts) + options.responses * options.max_new_tokens
         self.policy = Policy(inputs, options)
@@ -49,7 +49,7 @@ class Online(Objective, Generic[Options]):
         self.counts = {
             "train": len(self.prompts),
             "validation": len(self.policy.held_out),
-            "too_long": too_long + self.policy.held_out_too_long,
+            **left_out(self.prompts, self.policy.validation),
         }
         self.pretraining = Pretraining(inputs, options, self.policy.model, self.steps)
         self.state = {"number": -1, "kl_coef": options.kl_coef}
@@ -93,9 +93,6 @@ class Online(Objective, Generic[Options]):
 
     def proves_weights(self, step: int) -> bool:
         return step % (self.options.ppo_epochs * self.options.minibatches) == 0
-
-    def doing(self, step: int) -> str:
-        return "Sampling and scoring responses, then training" if self.proves_weights(step) else "Training"
 
     def losses(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
         options = self.options

@@ -37,7 +37,8 @@ class Policy(Trainable):
         super().__init__(inputs.model.policy, inputs.compute, options.lora_rank)
         self.inputs, self.options = inputs, options
         self.sampling = Sampling(inputs.model.encoder.stops, options.max_new_tokens, options.temperature)
-        self.held_out, self.held_out_too_long = queued_prompts(inputs, "validation", options)
+        self.validation = queued_prompts(inputs, "validation", options, options.sample_prompts)
+        self.held_out = self._some(self.validation, options.sample_prompts)
         self.reference = None
         if isinstance(options, AnchoredOptions):
             # The starting model, whole: a policy with its adapters off is the same, and then shares its weights.
@@ -48,8 +49,10 @@ class Policy(Trainable):
 
     def answer(self, prompts: Sequence[Prompt], seed: object, k: int = 1) -> Answers:
         options, passes = self.options, self.inputs.passes
+        self.inputs.channel.stage(f"sampling {k * len(prompts):,} responses")
         seeds = [[derive_seed(options.seed, seed, i, j) for j in range(k)] for i in range(len(prompts))]
         samples = sample_among(self.peers, self.model, [x.ids for x in prompts], seeds, self.sampling, passes.tokens)
+        self.inputs.channel.stage("scoring the responses")
         flat = [each for own in samples for each in own]
         metrics = {
             "length": sum(len(each.ids) for each in flat) / len(flat),
@@ -69,13 +72,15 @@ class Policy(Trainable):
         if self.judge:
             rewards = self.judge(prompts, samples)
             metrics = {"reward": rewards.mean().item()} | metrics
+        self.inputs.channel.stage("")
         return Answers(samples, metrics, kl, rewards)
+
+    def _some(self, prompts: Sequence[Prompt], count: int) -> list[Prompt]:
+        return [prompts[i] for i in shuffled(len(prompts), self.options.seed, "validation")[:count]]
 
     @cached_property
     def _shown(self) -> list[Prompt]:
-        prompts = self.held_out or queued_prompts(self.inputs, "train", self.options)[0]
-        count = self.options.sample_prompts if self.held_out else SHOWN
-        return [prompts[i] for i in shuffled(len(prompts), self.options.seed, "validation")[:count]]
+        return self.held_out or self._some(queued_prompts(self.inputs, "train", self.options, SHOWN), SHOWN)
 
     def validate(self) -> Validation:
         """The same prompts and seeds each time, so that a change in the figures is a change in the policy."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from rankloop.errors import Refused
 from rankloop.ml.prompts import Asked, asked
 from training.algorithms.config import PolicyOptions
-from training.algorithms.data import Inputs, Record
+from training.algorithms.data import LEAST_TRAINED, Examples, Inputs, Record
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Prompt:
         return self.asked["prompt"][-1]["content"]
 
 
-def queued_prompts(inputs: Inputs, split: str, options: PolicyOptions) -> tuple[list[Prompt], int]:
-    """The split's prompts that are not held back, and how many more left no room for a response."""
+def queued_prompts(inputs: Inputs, split: str, options: PolicyOptions, needed: int) -> Examples[Prompt]:
+    """Prompts that are not held back, and leave room for a response."""
     kept = options.max_new_tokens + 1  # an unfinished response gains a stop token to be scored at
     readers = [source for source in (inputs.model, inputs.reward_model) if source]
     if min(source.max_length(options.max_length) for source in readers) <= kept:
@@ -34,5 +34,4 @@ def queued_prompts(inputs: Inputs, split: str, options: PolicyOptions) -> tuple[
         own: Asked = {name: record[name] for name in ("prompt", "evidence", "prompt_id") if name in record}
         return Prompt(ids, judged, own) if ids and judged else None
 
-    found = [encode(record) for record in inputs.records(split) if not record.get("held_back")]
-    return list(filter(None, found)), found.count(None)
+    return inputs.examples(split, lambda record: not record.get("held_back"), encode, max(needed, LEAST_TRAINED))

@@ -2,14 +2,27 @@
 
 import random
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
 
 from rankloop.errors import Refused
 from rankloop.ml.packing import Group
 from rankloop.ml.prompts import group_of
 from rankloop.ranks import Pair, consensus, pairs
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import Inputs, Record, require, shuffled
+from training.algorithms.data import (
+    LEAST_MEASURED,
+    LEAST_TRAINED,
+    Examples,
+    Inputs,
+    Record,
+    left_out,
+    needed,
+    require,
+    shuffled,
+)
 
 
 @dataclass(frozen=True)
@@ -38,29 +51,39 @@ def _held_out(labelers: list[str], options: RewardOptions) -> set[str]:
 class Rankings:
     def __init__(self, inputs: Inputs, options: RewardOptions) -> None:
         self.source, self.options = inputs.model, options
-        splits = [[record for record in inputs.records(s) if record["rankings"]] for s in ("train", "validation")]
-        records = [record for split in splits for record in split]
-        labelers = {ranking.get("labeler", "") for record in records for ranking in record["rankings"]}
+        labelers: set[str] = set()
+
+        def noting_labelers() -> Iterator[Record]:
+            for record in chain(inputs.records("train"), inputs.records("validation")):
+                labelers.update(ranking.get("labeler", "") for ranking in record["rankings"])
+                yield record
+
+        def read(split: str, wanted: Callable[[Record], object], least: int) -> Examples[Example]:
+            return inputs.examples(split, wanted, self._example, needed(options, least))
+
+        self.agreement = agreement(noting_labelers())
         self.held_out = _held_out(sorted(labelers), options)
-        self.agreement = agreement(records)
-        train, validation = ([self._example(record) for record in split] for split in splits)
-        self.train = [example for example in train if example and example.judged]
-        require(len(self.train), len(train), "rankings")
+        self.train = read("train", self._is_learned, LEAST_TRAINED)
+        require(len(self.train), self.train.too_long, "rankings")
         if options.resample:
-            self.train = random.Random(options.seed).choices(self.train, k=len(self.train))
-        # Held-out labelers are tested on prompts that were not trained on, whichever split those are in.
-        unseen = [example for example in train if example and not example.judged]
-        self.validation = [*filter(None, validation), *unseen]
+            self.train.pickled = random.Random(options.seed).choices(self.train.pickled, k=len(self.train))
+        measured = [read("validation", itemgetter("rankings"), LEAST_MEASURED)]
+        if self.held_out:  # they are tested on prompts that were not trained on, whichever split those are in
+            measured.append(read("train", lambda x: x["rankings"] and not self._is_learned(x), LEAST_MEASURED))
+        self.validation = list(chain(*measured))
         self.counts = {
             "train": len(self.train),
             "train_pairs": sum(len(example.judged) for example in self.train),
             "validation": len(self.validation),
             "validation_pairs": sum(len(example.judged) for example in self.validation),
-            "too_long": train.count(None) + validation.count(None),
+            **left_out(self.train, *measured),
         }
         if self.held_out:
             self.counts["held_out_labelers"] = len(self.held_out)
             self.counts["held_out_pairs"] = sum(len(example.outside) for example in self.validation)
+
+    def _is_learned(self, record: Record) -> bool:
+        return any(ranking.get("labeler", "") not in self.held_out for ranking in record["rankings"])
 
     def _example(self, record: Record) -> Example | None:
         votes: tuple[list[Pair], list[Pair]] = [], []
@@ -75,10 +98,10 @@ class Rankings:
         return Example(group, record["prompt"][-1]["content"], texts, judged, outside) if group else None
 
 
-def agreement(records: list[Record]) -> float | None:
+def agreement(records: Iterable[Record]) -> float | None:
     """How often two untied votes on one pair are alike: the accuracy of one labeler as a model of another."""
     agreed = met = 0
-    for record in records:
+    for record in (each for each in records if len(each["rankings"]) > 1):
         wins: dict[tuple[int, int], int] = defaultdict(int)
         for better, worse, tie in (pair for ranking in record["rankings"] for pair in pairs(ranking["ranks"])):
             if not tie:

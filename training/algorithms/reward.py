@@ -1,6 +1,7 @@
 """The K-wise reward model: r(x, y) is a scalar head, read at the response's stop token."""
 
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 
 from torch import Tensor
@@ -12,7 +13,7 @@ from rankloop.ml.packing import Group
 from rankloop.ml.prompts import group_of
 from rankloop.ml.scoring import rewards
 from training.algorithms.config import RewardOptions
-from training.algorithms.data import SHOWN, Inputs, shuffled
+from training.algorithms.data import LEAST_MEASURED, SHOWN, Inputs, Record, needed, shuffled
 from training.algorithms.preference import Preference, by_prompt
 
 SHIFT_PROMPTS = 512  # a sample this large gives the mean reward to about 4% of its spread
@@ -23,6 +24,17 @@ class Reward(Preference):
         super().__init__(inputs, options)
         self.scorer = Trainable(inputs.model.scorer, inputs.compute, options.lora_rank)
         self.trainables = {"reward": self.scorer}
+        self.centre = self._centre(min(SHIFT_PROMPTS, needed(options, LEAST_MEASURED) or SHIFT_PROMPTS))
+
+    def _centre(self, most: int) -> list[Group]:
+        """What is to average 0: the demonstrations, else the training responses."""
+        source, options, train = self.inputs.model, self.options, self.data.train
+
+        def written(record: Record) -> Group | None:
+            return group_of(source, record, [each["text"] for each in record["demonstrations"]], options.max_length)
+
+        groups = list(self.inputs.examples("train", itemgetter("demonstrations"), written, most))
+        return groups or [train[i].group for i in shuffled(len(train), options.seed, "shift")[:most]]
 
     def scores(self, groups: Sequence[Group]) -> Tensor:
         return rewards(self.scorer.model, groups)
@@ -38,16 +50,9 @@ class Reward(Preference):
         return Validation(self.report(scores) if self.data.validation else {}, samples)
 
     def export(self, folder: Path) -> None:
-        """The loss fixes only differences. Shift so that demonstrations, else the training responses, average 0."""
-        source, length = self.inputs.model, self.options.max_length
-        demonstrations = (
-            group_of(source, record, [each["text"] for each in record["demonstrations"]], length)
-            for record in self.inputs.records("train")
-            if record["demonstrations"]
-        )
-        groups = list(filter(None, demonstrations)) or [example.group for example in self.data.train]
-        groups = [groups[i] for i in shuffled(len(groups), self.options.seed, "shift")[:SHIFT_PROMPTS]]
-        mean = self.passes.measure(rewards, self.scorer.model, groups).mean().item()
+        """The loss fixes only differences, so the scores are shifted."""
+        self.inputs.channel.stage("centring the scores")
+        source, mean = self.inputs.model, self.passes.measure(rewards, self.scorer.model, self.centre).mean().item()
         if self.scorer.collect():
             source.save_scorer(self.scorer.export(), folder, shift=getattr(source.config, "reward_shift", 0.0) - mean)
             save_changes(self.scorer.changes(), folder)

@@ -1,6 +1,7 @@
 """Supervised fine-tuning: cross-entropy on response tokens and their stop token."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from torch import Tensor
@@ -10,7 +11,18 @@ from rankloop.ml.packing import Group
 from rankloop.ml.prompts import group_of
 from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms.config import SFTOptions
-from training.algorithms.data import Inputs, Record, epoch_batch, require, steps_per_epoch
+from training.algorithms.data import (
+    LEAST_MEASURED,
+    LEAST_TRAINED,
+    Examples,
+    Inputs,
+    Record,
+    epoch_batch,
+    left_out,
+    needed,
+    require,
+    steps_per_epoch,
+)
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining, likelihood_losses
 
@@ -29,14 +41,10 @@ def targets(record: Record, top_ranked: bool) -> list[str]:
 class SFT(Objective):
     def __init__(self, inputs: Inputs, options: SFTOptions) -> None:
         self.inputs, self.options, self.passes = inputs, options, inputs.passes
-        self.train, too_long = self._groups("train")
-        self.validation, validation_too_long = self._groups("validation")
-        require(len(self.train), too_long, "demonstrations")
-        self.counts = {
-            "train": len(self.train),
-            "validation": len(self.validation),
-            "too_long": too_long + validation_too_long,
-        }
+        self.train, validation = self._groups("train", LEAST_TRAINED), self._groups("validation", LEAST_MEASURED)
+        require(len(self.train), self.train.too_long, "demonstrations")
+        self.validation = list(validation)
+        self.counts = {"train": len(self.train), "validation": len(validation), **left_out(self.train, validation)}
         self.steps = options.epochs * steps_per_epoch(len(self.train), options.batch_size)
         self.largest = max(group.size for group in self.train)
         self.policy = Policy(inputs, options)
@@ -45,14 +53,13 @@ class SFT(Objective):
         # Validation loss worsens while preference still improves, so a reward model is the better judge.
         self.keep_best = "reward" if self.policy.judge and self.policy.held_out and options.validations else None
 
-    def _groups(self, split: str) -> tuple[list[Group], int]:
-        source, options = self.inputs.model, self.options
-        groups = [
-            group_of(source, record, texts, options.max_length, all_turns=options.all_turns)
-            for record in self.inputs.records(split)
-            if (texts := targets(record, options.top_ranked))
-        ]
-        return [group for group in groups if group], groups.count(None)
+    def _groups(self, split: str, least: int) -> Examples[Group]:
+        options, texts = self.options, partial(targets, top_ranked=self.options.top_ranked)
+
+        def encode(record: Record) -> Group | None:
+            return group_of(self.inputs.model, record, texts(record), options.max_length, all_turns=options.all_turns)
+
+        return self.inputs.examples(split, texts, encode, needed(options, least))
 
     def losses(self, step: int, log: Metrics) -> dict[str, Iterable[Tensor]]:
         groups = epoch_batch(self.train, step, self.options.batch_size, self.options.seed)

@@ -44,7 +44,7 @@ def _within_memory(build: Callable[..., "Objective"], inputs: "Inputs", options:
     return objective
 
 
-def prepare(spec: dict[str, Any]) -> tuple["Objective", "Inputs", LoopOptions]:
+def prepare(spec: dict[str, Any], channel: Channel | None = None) -> tuple["Objective", "Inputs", LoopOptions]:
     from rankloop.ml.loading import Source
     from training.algorithms.data import Inputs
 
@@ -58,6 +58,8 @@ def prepare(spec: dict[str, Any]) -> tuple["Objective", "Inputs", LoopOptions]:
         Source(spec["model"]),
         compute,
         Passes(tokens, options.gradient_checkpointing, compute.peers),
+        channel or Channel(lambda _: None),
+        options.seed,
         Source(spec["reward_model"]) if spec.get("reward_model") else None,
         Path(spec["pretrain_text"]) if spec.get("pretrain_text") else None,
         spec.get("guard") or "",
@@ -84,7 +86,7 @@ def work(spec: dict[str, Any], channel: Channel) -> dict[str, Any]:
     from rankloop.ml.learning.loop import Loop
 
     channel.progress("Loading models and data")
-    objective, inputs, options = prepare(spec)
+    objective, inputs, options = prepare(spec, channel)
     folder = Path(spec["folder"])
     end = Loop(objective, options, channel, folder, [Path(earlier) for earlier in spec.get("earlier", [])]).run()
     channel.progress("Saving", end.step, end.step)

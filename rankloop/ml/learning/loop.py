@@ -18,7 +18,7 @@ from rankloop.ml.forward import network
 from rankloop.ml.learning.optimiser import Optimiser, learning_rate
 from rankloop.ml.learning.saves import Save
 from rankloop.ml.learning.weights import Trainable
-from rankloop.ml.options import LoopOptions
+from rankloop.ml.options import RESUME, LoopOptions
 from rankloop.ml.parallel.fsdp import is_sharded
 from rankloop.ml.parallel.peers import PeerOutOfMemory, out_of_memory
 from rankloop.ml.passes import Passes
@@ -71,10 +71,6 @@ class Objective(ABC):
         """Why the run should end here, as a success, with its best weights; empty to go on."""
         return ""
 
-    def doing(self, step: int) -> str:
-        """What the run's progress says during this step."""
-        return "Training"
-
     def proves_weights(self, step: int) -> bool:
         """Whether this step would raise Diverged if the weights that it starts from were bad."""
         return True
@@ -116,7 +112,7 @@ class Loop:
         self.steps = min(objective.steps, options.max_steps or objective.steps)
         self.optimiser = Optimiser(objective.trainables, options)
         self.at = Position()
-        self.resume, self.good = (Save(f"{x}.safetensors", folder, earlier, self.peers) for x in ("resume", "good"))
+        self.resume, self.good = (Save(x, folder, earlier, self.peers) for x in (RESUME, "good.safetensors"))
         self.good_figures: Metrics = self.good.state()
         self.keep_again = 0.0
 
@@ -167,7 +163,7 @@ class Loop:
             if reason := self.objective.enough(self.at.validations):
                 self.at.ended = reason
                 return
-            self.channel.progress(self.objective.doing(self.at.step), self.at.step, self.steps)
+            self.channel.progress("Training", self.at.step, self.steps)
             self._step()
             if self.peers.first(time.monotonic() - saved_at >= self.options.checkpoint_seconds):
                 self._save()
