@@ -75,6 +75,7 @@ BODIES: dict[str, list[dict[str, Any]]] = {
     "/assistance/": [{"kind": "order", "model": "reward"}],
     "/rounds/": [ONLY],
     "/rounds/new/": [ONLY],
+    "/rounds/new/forecast/": [ONLY],
 }
 WITH_A_FILE = ("/import/", "/uploads/", "/documents/", "/pretraining-texts/", "/corpora/{corpus}/")
 NAMED = ("action", "next", "method", *(name for each in SETTINGS for name in each))  # what tells variants apart

@@ -161,7 +161,11 @@ def check_all(project: Project, requests: list[Request], scopes: catalog.Scopes,
 def preview(project: Project, requests: list[Request], scopes: catalog.Scopes) -> list[forecast.Forecast]:
     """Refuses what `launch_all` would, and stores nothing."""
     checked = check_all(project, requests, scopes, probe=True)
-    return [forecast.forecast(project, each.snapshot, each.method, each.options, each.cost) for each in checked]
+    guards, found = {each.request.guard for each in checked}, []
+    for each in checked:
+        own = forecast.forecast(project, each.snapshot, each.method, each.options, each.cost)
+        found.append(replace(own, title="Guard") if each.request.name in guards else own)
+    return found
 
 
 def _same_run(project: Project, name: str, fields: dict[str, Any]) -> Run | None:

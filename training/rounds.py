@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from labeling import generation
-from labeling.models import Demonstration, Project, Split, Status, Study
+from labeling.models import Project, Split, Status, Study
 from labeling.models.prompts import ADMITTED
 from rankloop.catalog import services as catalog
 from rankloop.errors import Refused
@@ -15,7 +15,7 @@ from rankloop.jobs import services as jobs
 from rankloop.jobs.models import STOPPED, Job, State
 from rankloop.ml.options import Options
 from retrieval.generators.options import GenerationOptions
-from training import evaluations, launching
+from training import evaluations, forecast, launching
 from training.algorithms.config import METHODS
 from training.evaluating.options import EvaluationOptions
 from training.models import PretrainText, Round, Run
@@ -65,20 +65,29 @@ def resume(own: Round) -> None:
                 jobs.resume(job)
 
 
+def _runs(project: Project, request: Request, last: Round | None) -> list[launching.Request]:
+    settings = _by_step(request.settings)
+    if not forecast.has(project, None, "demonstrations"):
+        settings["sft"].setdefault("top_ranked", True)
+    name = f"{project.slug}-round-{last.number + 1 if last else 1}"
+    base = request.model or (last.base if last else catalog.DEFAULT_MODEL)
+    text = request.pretrain_text or (last.policy.pretrain_text if last else None)
+    chain = launching.chain(launching.Request("", name, base, "", text, request.preset, guard=launching.NEW_GUARD))
+    return [replace(each, settings=settings[each.method]) for each in chain]
+
+
+def preview(project: Project, request: Request, scopes: catalog.Scopes) -> list[forecast.Forecast]:
+    """Of its four runs."""
+    return launching.preview(project, _runs(project, request, latest(project)), scopes)
+
+
 def start(project: Project, request: Request, scopes: catalog.Scopes) -> Round:
     """Each round trains from the same base on all the labels so far. Its policy then meets that of the round before."""
     last, settings = latest(project), _by_step(request.settings)
     done = Round.objects.filter(project=project, policy__checkpoint__ready=True, policy__job__state=State.SUCCEEDED)
-    before = done.order_by("number").last()
-    base = request.model or (last.base if last else catalog.DEFAULT_MODEL)
-    text = request.pretrain_text or (last.policy.pretrain_text if last else None)
-    name = f"{project.slug}-round-{(number := last.number + 1 if last else 1)}"
-    if not Demonstration.objects.filter(
-        prompt__project=project, prompt__split=Split.TRAIN, status=Status.CURRENT
-    ).exists():
-        settings["sft"].setdefault("top_ranked", True)
-    chain = launching.chain(launching.Request("", name, base, "", text, request.preset, guard=launching.NEW_GUARD))
-    checked = launching.check_all(project, [replace(x, settings=settings[x.method]) for x in chain], scopes)
+    before, asked = done.order_by("number").last(), _runs(project, request, last)
+    base, text, number = asked[0].model, asked[-1].pretrain_text, last.number + 1 if last else 1
+    checked = launching.check_all(project, asked, scopes)
     for step, own in QUICK.items() if request.preset == "quick" else ():
         settings[step] = own | settings[step]
     with transaction.atomic():

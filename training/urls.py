@@ -16,6 +16,7 @@ in_project = [
     path("assist/<slug:kind>/", assist.assist, name="assist_with"),
     path("rounds/", rounds.standing, name="standing"),
     path("rounds/new/", rounds.new_round, name="new_round"),
+    path("rounds/new/forecast/", rounds.forecast, name="round_forecast"),
     path("rounds/<int:pk>/resume/", rounds.resume_round, name="resume_round"),
 ]
 

@@ -1,4 +1,6 @@
 import io
+import re
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +80,14 @@ def test_a_guard_must_be_another_reward_model(project, tiny_model, reward):
         8,
         True,
     )
+
+
+def test_the_form_forecasts_each_run_and_stores_nothing(project, cast, tiny_model):
+    catalog.add_folder("base", Path(tiny_model))
+    form = {"model": "base", "preset": "quick"}
+    assert "has no demonstrations or rankings" in cast.admin.post("rounds/new/forecast/", **form).text
+    load(project, tiny.records())
+    page = cast.admin.post("rounds/new/forecast/", **form, settings="ppo.episodes=56").text
+    assert re.findall("<tr><td>(.*?)</td>", page) == ["SFT", "Reward model", "Guard", "PPO-ptx"]
+    assert "prompts</td><td>7</td>" in page
+    assert not Run.objects.exists()

@@ -101,6 +101,7 @@ PAGES = """
     P/assist/{assistant}/                           GET admin       POST admin
     P/rounds/                                       GET researcher
     P/rounds/new/                                   GET admin       POST admin
+    P/rounds/new/forecast/                          POST admin
     P/rounds/{round}/resume/                        POST admin
 
     P/settings/                                     GET admin       POST admin

@@ -1,5 +1,6 @@
 """A snapshot as the objectives read it, and the order in which they do."""
 
+import json
 import pickle
 import random
 from collections import defaultdict
@@ -8,8 +9,6 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
-
-import orjson
 
 from rankloop.errors import Refused
 from rankloop.ml.device import Compute
@@ -69,7 +68,7 @@ class Inputs:
         starts, place = defaultdict(list), 0
         with self.snapshot.open("rb") as lines:
             for line in lines:
-                starts[orjson.loads(line)["split"]].append(place)
+                starts[json.loads(line)["split"]].append(place)
                 place += len(line)
         return starts
 
@@ -77,7 +76,7 @@ class Inputs:
         with self.snapshot.open("rb") as file:
             for start in starts:
                 file.seek(start)
-                yield orjson.loads(file.readline())
+                yield json.loads(file.readline())
 
     def records(self, split: str) -> Iterator[Record]:
         return self._read(self._starts[split])

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 from django.http import Http404, HttpResponse
@@ -10,6 +11,7 @@ from rankloop.errors import Refused
 from rankloop.pages import OptionsForm, posted, refusals_on
 from training import launching
 from training.algorithms.config import METHODS
+from training.forecast import Forecast
 from training.forms import ALL, LaunchForm
 from training.views.runs import chosen_runs
 
@@ -47,13 +49,17 @@ def launch(request: ProjectRequest, method: str) -> HttpResponse:
     return render(request, "training/launch.html", context)
 
 
-@requires(Role.ADMIN)
-@require_POST
-def forecast(request: ProjectRequest, method: str) -> HttpResponse:
-    """The part of the launch form that says what its present contents would take, or why they cannot work."""
+def forecast_part(request: ProjectRequest, preview: Callable[[], list[Forecast]]) -> HttpResponse:
+    """The part of a form that says what its present contents would take, or why they cannot work."""
     try:
-        found = launching.preview(request.project, _requests(*_forms(request, method)), model_scopes(request.user))
-        context: dict[str, Any] = {"forecasts": found}
+        context: dict[str, Any] = {"forecasts": preview()}
     except Refused as error:
         context = {"refusal": str(error)}
     return render(request, "training/forecast.html", context)
+
+
+@requires(Role.ADMIN)
+@require_POST
+def forecast(request: ProjectRequest, method: str) -> HttpResponse:
+    project, scopes = request.project, model_scopes(request.user)
+    return forecast_part(request, lambda: launching.preview(project, _requests(*_forms(request, method)), scopes))

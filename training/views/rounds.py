@@ -7,12 +7,14 @@ from django.views.decorators.http import require_POST
 
 from labeling.access import ProjectRequest, model_scopes, requires
 from labeling.model_forms import ModelsForm, model_field
+from labeling.models import Project
 from rankloop.accounts.models import Role
 from rankloop.catalog import services as catalog
 from rankloop.commands import key_values
 from rankloop.pages import refusals_on, refusals_shown
 from training import launching, rounds, texts
 from training.models import PretrainText, Round
+from training.views.launch import forecast_part
 
 
 class RoundForm(ModelsForm):
@@ -31,24 +33,37 @@ def standing(request: ProjectRequest) -> HttpResponse:
     return render(request, "training/standing.html", context)
 
 
+def _last_text(project: Project) -> PretrainText | None:
+    last = rounds.latest(project)
+    return last.policy.pretrain_text if last else PretrainText.objects.filter(project=project).order_by("id").last()
+
+
+def _asked(project: Project, given: dict[str, Any]) -> rounds.Request:
+    text = texts.store(project, given["upload"].name, given["upload"]) if given["upload"] else _last_text(project)
+    return rounds.Request(given["model"], text, given["preset"], key_values(given["settings"].split(), "A setting"))
+
+
 @requires(Role.ADMIN)
 def new_round(request: ProjectRequest) -> HttpResponse:
-    project, form, last = request.project, RoundForm(request), rounds.latest(request.project)
-    text: Any = (
-        last.policy.pretrain_text if last else PretrainText.objects.filter(project=project).order_by("id").last()
-    )
+    project, form = request.project, RoundForm(request)
+    last, text = rounds.latest(project), _last_text(project)
     added = catalog.visible([]).filter(kind="policy", job=None).values_list("name", flat=True).first()
     form.initial.setdefault("model", last.base if last else added or catalog.DEFAULT_MODEL)
     form.fields["upload"].help_text = f"By default {text.name}." if text else "Without one, the round runs plain PPO."
     if form.is_valid():
-        given = form.cleaned_data
         with refusals_on(form):
-            text = texts.store(project, given["upload"].name, given["upload"]) if given["upload"] else text
-            settings = key_values(given["settings"].split(), "A setting")
-            asked = rounds.Request(given["model"], text, given["preset"], settings)
-            rounds.start(project, asked, model_scopes(request.user))
+            rounds.start(project, _asked(project, form.cleaned_data), model_scopes(request.user))
             return redirect("overview", project.slug)
     return render(request, "training/round.html", {"form": form, "number": last.number + 1 if last else 1})
+
+
+@require_POST
+@requires(Role.ADMIN)
+def forecast(request: ProjectRequest) -> HttpResponse:
+    project, form, scopes = request.project, RoundForm(request), model_scopes(request.user)
+    return forecast_part(
+        request, lambda: rounds.preview(project, _asked(project, form.cleaned_data), scopes) if form.is_valid() else []
+    )
 
 
 @require_POST
