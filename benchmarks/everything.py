@@ -64,7 +64,7 @@ COMMANDS = """
     round main --preset quick --new --detach
 """
 FEW = "--set max_new_tokens=4 --set max_length=256"
-TRAIN = "main --snapshot v1 --model base --preset quick --set max_steps=2 --set max_length=256"
+TRAIN = "main --snapshot v1 --model base --preset quick --set max_steps=2"
 MODELS = f"""
     ask notes 'How to learn a language?' --model base --set max_new_tokens=4
     generate main --model base --set limit=8 {FEW}

@@ -78,6 +78,19 @@ def update(model: type[models.Model], column: str, values: Mapping[int, float]) 
         execute(query, *(value for pair in pairs for value in pair))
 
 
+@contextmanager
+def short_statements() -> Iterator[None]:
+    """SQLite then keeps their undo records in memory, not in a file. One statement over a whole table would fill it."""
+    if connections["default"].vendor != "sqlite":
+        yield
+        return
+    execute("PRAGMA temp_store=MEMORY")
+    try:
+        yield
+    finally:
+        execute("PRAGMA temp_store=DEFAULT")
+
+
 def analyze(*tables: type[models.Model]) -> None:
     """Until PostgreSQL has looked at tables that grew much, it reads them whole for each batch of an export."""
     if connections["default"].vendor == "postgresql":

@@ -75,6 +75,7 @@ def _in_two_splits(project: Project, users: set[str]) -> Iterator[str]:
         yield from own.filter(splits__gt=1).order_by("user_id").values_list("user_id", flat=True)
 
 
+@sql.short_statements()
 def run(attempt: Attempt) -> dict[str, Any]:
     job = attempt.job
     project, options = Project.objects.get(slug=job.scope), Options(**job.params["options"])
