@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from rankloop.errors import Refused
 from rankloop.text import decoding
 from rankloop.text.clean import clean_text
-from rankloop.text.wrapping import SOFT_HYPHEN, unwrapped
+from rankloop.text.printed import SOFT_HYPHEN, unwrapped, without_margins
 
 MAX_PDF_BYTES = 2**30
 MAX_BYTES = 2**27  # of any other kind, unpacked
@@ -64,12 +64,13 @@ def _pdf(path: Path) -> Text:
                     text = re.sub("[\x02\ufffe]", f"{SOFT_HYPHEN}\n", page.get_textpage().get_text_bounded())
                     if not text.strip() and any(page.get_objects([pdfium.raw.FPDF_PAGEOBJ_IMAGE])):
                         scanned.append(str(number))
-                pages.append(clean_text(unwrapped(text)) + "\n\n")
+                pages.append(text)
     except pdfium.PdfiumError as error:
         locked = error.err_code in (pdfium.raw.FPDF_ERR_PASSWORD, pdfium.raw.FPDF_ERR_SECURITY)
         raise Refused(
             "The PDF is encrypted; save it without a password." if locked else "The PDF is damaged."
         ) from None
+    pages = [clean_text(unwrapped(page)) + "\n\n" for page in without_margins(pages)]
     if scanned and not "".join(pages).strip():
         raise Refused("The PDF is scanned: it has pictures and no text. Run OCR on it first.")
     listed = ", ".join(scanned[:20]) + ", …" * (len(scanned) > 20)

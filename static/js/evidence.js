@@ -8,7 +8,6 @@ export function showEvidence(passages) {
   const items = passages.map(({ origin, text }) => {
     const item = clone("passage");
     [item.firstChild.textContent, item.lastChild.textContent] = [origin, text];
-    item.lastChild.classList.toggle("printed", /page \d+$/.test(origin));
     return item;
   });
   list.replaceChildren(...items);

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from rankloop.errors import Refused
-from rankloop.text.wrapping import unwrapped
+from rankloop.text.printed import unwrapped
 from retrieval.engine.index import Index
 
 
@@ -153,3 +153,12 @@ def test_lines_are_joined_as_their_script_is_written(printed, whole):
 @given(st.lists(st.text("ab A1.-,茶", max_size=40)).map("\r\n".join))
 def test_joining_lines_changes_only_spacing(page):
     assert "".join(unwrapped(page).split()) == "".join(page.split())
+
+
+def test_a_pdf_loses_its_page_numbers_and_running_head_and_no_other_number(indexed):
+    book = pdf(*(f"Field guide\n{bird}\n{page}" for page, bird in enumerate(("Owls", "Wrens", "Terns"), 7)))
+    bills = [f"{'Unpaid' if total == 95 else 'Paid'}\nTotal\n{total}" for total in (40, 12, 95, 96)]
+    assert texts(indexed({"book.pdf": book, "bills.pdf": pdf(*bills)})) == {
+        "book.pdf": "Field guide\nOwls\n\nWrens\n\nTerns",
+        "bills.pdf": "\n\n".join(bills),
+    }

@@ -1,12 +1,14 @@
-"""Undoing a printed page's line breaks, which a model would copy into its answers."""
+"""Undoing what print adds to a text, and a model would copy: line breaks, page numbers and running heads."""
 
 import re
 import unicodedata
+from collections import Counter
 from itertools import pairwise
 
 NARROWEST = 25  # characters in a column of running text
 FULL = 0.7  # a line that was wrapped is at least this share of the longer lines around it
 AROUND = 4
+LEAST_PAGES = 3  # on which a line must stand to count as running
 SOFT_HYPHEN = "\u00ad"
 ITEM = re.compile(r"[^\w\s(\[\"'\u201c\u2018$]+\s|\(?(\d{1,3}|[a-z])[.)]\s")
 SENTENCE_ENDS = ".!?:\u3002\uff01\uff1f\uff1a\u061f\u0964"
@@ -40,3 +42,21 @@ def unwrapped(page: str) -> str:
         else:
             parts += [line, "\n"]
     return "".join(parts) + lines[-1].removesuffix(SOFT_HYPHEN)
+
+
+def without_margins(pages: list[str]) -> list[str]:
+    """Takes off a first or last line that counts most pages, or that all have after the cover. That one stays once."""
+    lines = [page.strip().splitlines() for page in pages]
+
+    def kind(page: int, edge: int) -> int | str:
+        line = lines[page][edge].strip()
+        return int(line) - page if line.isdecimal() and len(line) < 6 else line
+
+    for edge in (0, -1):
+        kinds = {page: kind(page, edge) for page, own in enumerate(lines) if len(own) > 1}
+        for usual, count in Counter(kinds.values()).most_common(1):
+            counts_pages = isinstance(usual, int) and 2 * count >= len(kinds)
+            if count >= LEAST_PAGES and (counts_pages or all(kinds[page] == usual for page in kinds if page)):
+                for page in [page for page in kinds if kinds[page] == usual][not counts_pages :]:
+                    del lines[page][edge]
+    return list(map("\n".join, lines))
