@@ -37,7 +37,7 @@ CHARTS = [
     ),
     (
         "KL",
-        "Nats per response from the starting policy. Reward that comes with a steep rise is suspect.",
+        "Nats per response from the starting policy, from samples, so it can dip below 0. A steep rise is suspect.",
         {"kl": "rollouts", "validation_kl": "validation"},
     ),
     (

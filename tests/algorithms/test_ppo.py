@@ -191,13 +191,14 @@ def test_a_guard_that_disagrees_ends_the_run_with_its_best_weights(run, reward_m
     (model := opposite.scorer()).score.weight.data.neg_()
     opposite.save_scorer(model, tmp_path, 0.0)
     options = {"episodes": 960, "max_new_tokens": 6, "kl_coef": 0, "max_kl": 1e6, "validations": 20, "minibatches": 2}
-    made = run(method, options=options, reward_model=reward_model.path, guard=str(tmp_path))
+    records = [*tiny.records(), *(record | {"split": "validation"} for record in tiny.records(17))]
+    spec = {"records": records, "reward_model": reward_model.path, "guard": str(tmp_path)}
+    options |= {"sample_prompts": 20}
+    made = run(method, options=options, **spec)
     seen = {event["step"]: event["values"]["validation_guard_reward"] for event in made.events if event.get("samples")}
     assert ("ended early" in made.ended, made.stopped, len(seen) < 15) == (True, "", True)
     assert made.metrics["kept_step"] == max(list(seen)[1:], key=seen.get)
-    again = run(
-        method, options=options | {"max_steps": 1}, model=made.path, reward_model=reward_model.path, guard=str(tmp_path)
-    )
+    again = run(method, options=options | {"max_steps": 1}, model=made.path, **spec)
     assert again.metrics["initial_validation_guard_reward"] == pytest.approx(
         made.metrics["validation_guard_reward"], abs=1e-3
     )
@@ -209,3 +210,11 @@ def test_progress_says_which_part_of_a_step_is_under_way(run, reward_model):
     said = [(each["message"], each["done"], each["total"]) for each in events if each["event"] == "progress"]
     first = said.index(("Training: sampling 8 responses", 0, 2))
     assert said[first + 1 :][:3] == [("Training: scoring the responses", 0, 2), ("Training", 0, 2), ("Training", 1, 2)]
+
+
+@pytest.mark.parametrize(("prompts", "ends"), [(19, False), (20, True)])
+def test_a_guard_ends_no_run_on_a_handful_of_prompts(build, reward_model, prompts, ends):
+    records = [*tiny.records(), *(record | {"split": "validation"} for record in tiny.records(20))]
+    ppo = build("ppo", records=records, reward_model=reward_model.path, options={"sample_prompts": prompts})
+    parting = [{"validation_reward": i, "validation_guard_reward": -i} for i in range(4)]
+    assert bool(ppo.enough(parting)) == ends

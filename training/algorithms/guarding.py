@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+LEAST_PROMPTS = 20  # on fewer, the two rewards part by chance
+
 
 def parted(validations: Sequence[Mapping[str, float]], patience: int) -> bool:
     """The guard's reward has not beaten its best for this many validations, while the training reward rose."""

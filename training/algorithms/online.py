@@ -17,7 +17,7 @@ from rankloop.ml.scoring import token_log_probabilities
 from training.algorithms import ppo_math
 from training.algorithms.config import OnlineOptions
 from training.algorithms.data import Inputs, cycled, epoch_batch, left_out, needed, require, steps_per_epoch
-from training.algorithms.guarding import parted
+from training.algorithms.guarding import LEAST_PROMPTS, parted
 from training.algorithms.policy import Policy
 from training.algorithms.pretraining import Pretraining
 from training.algorithms.prompts import queued_prompts
@@ -87,7 +87,7 @@ class Online(Objective, Generic[Options]):
         return {"number": number, "plays": plays, "metrics": metrics, "kl_coef": kl_coef}
 
     def enough(self, validations: list[Metrics]) -> str:
-        if parted(validations, self.options.guard_patience):
+        if len(self.policy.held_out) >= LEAST_PROMPTS and parted(validations, self.options.guard_patience):
             return "The training reward went on rising while the guard's did not, so the run was ended early."
         return ""
 
