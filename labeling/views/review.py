@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from typing import Any
 
 from django.contrib import messages
 from django.db.models import Prefetch
@@ -42,13 +43,14 @@ def queue(request: ProjectRequest) -> HttpResponse:
     current = Ranking.objects.filter(status=Status.CURRENT).select_related("labeler").order_by("id")
     disputed = project.tasks.filter(disagreement__isnull=False).order_by("-disagreement", "-id")
     contradicted = project.rankings.filter(contradiction__isnull=False).filter(RANKING_STATES["contradicted"])
-    context = {
+    context: dict[str, Any] = {
         "reports": project.prompts.filter(in_review=True).select_related("reported_by").order_by("id")[:LISTED],
         "tasks": disputed.select_related("prompt").prefetch_related(Prefetch("rankings", current))[:LISTED],
         "contradicted": contradicted.select_related("labeler", "task__prompt").order_by("-contradiction")[:LISTED],
         "paused": project.labelers.filter(paused=True, excluded=False).order_by("name")[:LISTED],
     }
-    return render(request, "labeling/review.html", context)
+    full = any(len(rows) == LISTED for rows in context.values())
+    return render(request, "labeling/review.html", context | {"first": full and LISTED})
 
 
 def decision(view: Callable[..., str]) -> View:
