@@ -22,7 +22,8 @@ LAST_CHUNK = {"cpu": 256, "mps": 256, "cuda": 1024}
 
 
 def load(spec: dict[str, Any], options: AnswerOptions, channel: Channel) -> Generator:
-    channel.progress(f"Loading {spec['name']} (the first time, a Hub model is downloaded)")
+    from_hub = spec["name"] == spec["location"] and not Path(spec["location"]).is_dir()
+    channel.progress(f"Loading {spec['name']}" + " (the first time, it is downloaded)" * from_hub)
     generator = pkgutil.resolve_name(f"retrieval.generators.{CLASSES[spec['kind']]}")(spec, options, channel)
     channel.progress(f"Answering with {spec['name']}")
     return generator
