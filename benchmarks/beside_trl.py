@@ -41,7 +41,7 @@ class Bench:
 
     def __post_init__(self) -> None:
         self.source, self.compute = Source(self.model), Compute.choose()
-        self.peak = peak(self.compute, 2)
+        self.peak = peak(self.compute.device, self.compute.dtype)
 
     def pick(self, items: list[tuple[str, str, list[str]]], count: int) -> list[tuple[dict[str, Any], Group]]:
         """Of (passage, question, responses), a seeded sample as records and as tokens."""

@@ -69,7 +69,7 @@ MODELS = f"""
     ask notes 'How to learn a language?' --model base --set max_new_tokens=4
     generate main --model base --set limit=8 {FEW}
     eval models main --model base --set prompts=8 {FEW}
-    assist judge main --model base --set limit=8
+    assist judge main --model google/flan-t5-small --set limit=8
     assist order main --model reward --set among=8
     assist audit main --model main-round-1-rm --set limit=8
 """
