@@ -2,6 +2,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
@@ -21,6 +22,7 @@ def test_import_export_and_stats(install, tmp_path):
     for result in (looked, install.json("import", "My Project", file)):
         assert [result[name] for name in ("prompts", "rankings", "held_back")] == [5, 4, 1]
         assert [row["line"] for row in result["rejected"]] == [6]
+    assert json.loads(Path(result["report"]).read_text())["line"] == 6
     assert install.json("stats", "my-project")["comparisons"] == 12
     assert "longer      " in install.call("stats", "my-project", "--quality").stdout
     assert (

@@ -11,11 +11,18 @@ from labeling.models import Project
 from rankloop import commands, uploads
 from rankloop.errors import Refused
 from rankloop.jobs import foreground
+from rankloop.jobs.models import Job
 from rankloop.text.decoding import check_size
 
 COUNTS = ("prompts", "tasks", "rankings", "comparisons", "demonstrations")
 NOTHING = {"prompts": 0, "rankings": 0, "held_back": 0}
 LISTED = 10
+
+
+def _rejections(job: Job) -> dict[str, Any]:
+    """Of a job that has ended; one that failed before its first row has no report."""
+    path = importing.report(job)
+    return {"project": job.scope, "report": path and str(path), "rejected": list(importing.rejected_rows(job))}
 
 
 class Command(commands.Command):
@@ -53,16 +60,15 @@ class Command(commands.Command):
             )
         if given["detach"]:
             return commands.Queued(job=job.pk)
-        report = {"project": project.slug, "report": str(importing.report(job))}
         try:
             result = foreground.run(job)
         except Refused:
             if self.json:
-                self.show(NOTHING | report | {"rejected": list(importing.rejected_rows(job))})
+                self.show(NOTHING | _rejections(job))
             if created and not project.prompts.exists():
                 project.delete()
             raise
-        return result | report | {"rejected": list(importing.rejected_rows(job))}
+        return result | _rejections(job)
 
     def look(self, name: str, files: list[uploads.File], options: Options) -> None:
         rejected: list[Rejected] = []
