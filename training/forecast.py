@@ -16,6 +16,7 @@ from labeling.models import Candidate, Demonstration, Project, Prompt, Snapshot,
 from labeling.models.labels import COUNTED
 from rankloop.errors import Refused
 from rankloop.evidence import grounded
+from rankloop.jobs.models import Job, State
 from training.algorithms.config import Method, OnlineOptions, RAGOptions, RetrievalOptions
 from training.algorithms.cost import Amount, Cost, Machine
 from training.models import Run
@@ -31,7 +32,8 @@ REMEDIES = {
 
 
 @cache
-def _this_machine(precision: str, device: str) -> Machine:
+def _this_machine(precision: str, device: str, busy: bool) -> Machine:
+    """Beside a job the device seems several times slower, so that measurement is kept apart from the idle one."""
     command = [sys.executable, "-P", "-m", "training.algorithms.machine", precision, device]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
@@ -42,7 +44,7 @@ def _this_machine(precision: str, device: str) -> Machine:
 def machine(options: Any) -> Machine | None:
     """For each process. With a broker the workers may be elsewhere, and only the latest run's report is known."""
     if not settings.REDIS_URL:
-        here = _this_machine(options.precision, options.device)
+        here = _this_machine(options.precision, options.device, Job.objects.filter(state=State.RUNNING).exists())
         options.check_device(here.device, here.gpus)
         return here.for_each(options)
     found = Run.objects.filter(result__has_key="machine").order_by("id").values_list("result", flat=True).last()

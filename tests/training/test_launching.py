@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -174,6 +175,21 @@ def test_the_forecast_follows_the_data_and_the_settings(cast, launch, project, m
     assert "the device has 0.2; set lora_rank" in launch().json()["detail"]
     page = cast.admin.post("runs/new/all/forecast/", name="x", model="tiny", preset="quick")
     assert "the device has 0.2" in page.content.decode()
+
+
+def test_a_speed_measured_beside_a_job_does_not_outlast_it(cast, project, launch, monkeypatch, settings):
+    def peak():
+        asked = {"method": "sft", "name": "a", "model": "tiny"}
+        return cast.admin.api("post", "forecast/", asked).json()["machine"]["peak"]
+
+    settings.REDIS_URL, speeds = "", iter([1e4, 5e4])
+    load(project, tiny.records())
+    measure = cache(lambda *_: Machine("cpu", "fp32", 2**40, 1024, next(speeds)))
+    monkeypatch.setattr(forecast, "_this_machine", measure)
+    job = Job.objects.create(kind="generate", state="running")
+    assert [peak(), peak()] == [1e4, 1e4]
+    job.delete()
+    assert [peak(), peak()] == [5e4, 5e4]
 
 
 def test_a_clone_is_the_same_run_under_a_new_name(cast, launch, project):
