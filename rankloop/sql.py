@@ -81,7 +81,7 @@ def update(model: type[models.Model], column: str, values: Mapping[int, float]) 
 @contextmanager
 def short_statements() -> Iterator[None]:
     """SQLite then keeps their undo records in memory, not in a file. One statement over a whole table would fill it."""
-    if connections["default"].vendor != "sqlite":
+    if connections["default"].vendor != "sqlite" or connections["default"].in_atomic_block:  # there it cannot change
         yield
         return
     execute("PRAGMA temp_store=MEMORY")

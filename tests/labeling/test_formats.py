@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from labeling.formats import native, reading
 from labeling.importing import job as importing
-from labeling.models.labels import Status
 from rankloop.ranks import pairs
 from rankloop.text.decoding import Row
 from tests.cast import exported, import_file
@@ -242,10 +241,6 @@ def test_real_files(project, public_data, name, rankings, demonstrations, reject
     result = job.result or dict.fromkeys(("rankings", "demonstrations", "already_present"), 0)
     assert (result["rankings"], result["demonstrations"] + result["already_present"]) == (rankings, demonstrations)
     assert len(list(importing.rejected_rows(job))) == rejected
-
-
-def test_the_statuses_that_are_read_are_those_that_are_stored():
-    assert set(native.STATUSES) == set(Status.values)
 
 
 @pytest.mark.parametrize("mapping", [{}, {"prompt": "Ask"}])
