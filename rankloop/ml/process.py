@@ -123,10 +123,14 @@ def outcome(target: str, spec: dict[str, Any], channel: Channel) -> dict[str, An
         return {"event": "refused", "message": str(error)}
 
 
-def main(target: str, spec: str) -> None:
-    # Importing torch and transformers makes millions of objects that stay. Sweeping them took 2 s of each job.
+def collect_seldom() -> None:
+    """Importing torch and transformers makes millions of objects that stay, and sweeping them takes seconds."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+
+
+def main(target: str, spec: str) -> None:
+    collect_seldom()
     channel = Supervised()
     try:
         channel.deliver(outcome(target, json.loads(Path(spec).read_text()), channel))

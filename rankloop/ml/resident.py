@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rankloop.errors import Refused
-from rankloop.ml.process import ENVIRONMENT, Channel, outcome, own_output
+from rankloop.ml.process import ENVIRONMENT, Channel, collect_seldom, outcome, own_output
 
 IDLE_SECONDS = 1800
 WAIT_SECONDS = 120  # for the calls before one's own
@@ -66,6 +66,7 @@ def call(target: str, spec: dict[str, Any]) -> Any:
 
 
 def _serve() -> None:
+    collect_seldom()
     deliver, requests = own_output(), sys.stdin.buffer
     while select.select([requests], [], [], IDLE_SECONDS)[0] and (line := requests.readline()):
         target, spec = json.loads(line)

@@ -21,7 +21,7 @@ from tqdm import tqdm
 
 from rankloop.errors import Interrupted, Refused
 from rankloop.ml.parallel.hosts import BEAT_SECONDS, Ending, Hosts
-from rankloop.ml.process import Channel, outcome
+from rankloop.ml.process import Channel, collect_seldom, outcome
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,7 @@ def _work(local: int, plan: _Plan, stop: Connection, pipes: list[Connection]) ->
     channel = Channel(deliver)
     follower = threading.Thread(target=_follow, args=[stop, channel], daemon=True)
     follower.start()
+    collect_seldom()
     try:
         _join(plan, local)
         ending = outcome(plan.target, plan.spec, channel)
