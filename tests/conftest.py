@@ -8,15 +8,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rankloop.ml import resident
-from rankloop.ml.process import Channel
+from rankloop.ml.process import Channel, collect_seldom
 from tests import services, tiny
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+collect_seldom()
 
 ROOT = Path(__file__).parent.parent
+ONCE = {"ml": "once_on_postgresql", "engine": "once_on_postgresql", "algorithms": "once", "generators": "once"}
 
 
 def pytest_addoption(parser):
@@ -25,8 +27,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent.name in ("ml", "algorithms", "engine", "generators"):
-            item.add_marker("once_on_postgresql")
+        if mark := ONCE.get(item.path.parent.name):
+            item.add_marker(mark)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -87,7 +89,7 @@ def indexed(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def public_data():
-    """Public data sets, which are not part of the repository; docs/development.md lists them."""
+    """Public data sets, which are not part of the repository; CONTRIBUTING.md lists them."""
     folder = Path(os.environ.get("RANKLOOP_TEST_DATA", ROOT.parent / "shared" / "data"))
     if not folder.is_dir():
         pytest.skip("the public data sets are absent; set RANKLOOP_TEST_DATA")

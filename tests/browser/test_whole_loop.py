@@ -11,6 +11,7 @@ from tests.waiting import eventually
 LONG = 180_000
 
 
+@pytest.mark.once_on_postgresql
 def test_from_signing_in_to_ranking_the_trained_policys_candidates(install, tiny_model, new_page, tmp_path):
     """Against real processes: on PostgreSQL the jobs go through Redis to a separate worker."""
     _, address = install.serve()

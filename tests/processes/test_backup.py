@@ -31,6 +31,7 @@ def everything(install):
     return labels, frozen, install.json("search", "notes", "owl"), install.json("job", "log", 1)
 
 
+@pytest.mark.once_on_postgresql
 def test_a_backup_made_during_labeling_moves_to_a_bucket_and_back(install, bucket, tmp_path):
     """On the pass with PostgreSQL, also from SQLite to it and back."""
     with new_install(tmp_path / "laptop", sqlite=True) as laptop:

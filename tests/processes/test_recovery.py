@@ -4,10 +4,13 @@ import re
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests import tiny
 from tests.waiting import eventually
 
 
+@pytest.mark.once_on_postgresql
 def test_a_run_survives_kill_9_a_shutdown_a_cancel_and_ctrl_c(install, tiny_model, tmp_path):
     install.json("import", "p", tiny.write_lines(tmp_path / "data.jsonl", tiny.records()))
     train = ["train", "sft", "p", "--model", tiny_model, "--set", "epochs=600", "--set", "validations=0", "--name"]

@@ -13,6 +13,7 @@ def found(install, query):
     return [hit["document_id"] for hit in install.json("search", "notes", query, "-k", 2)]
 
 
+@pytest.mark.once
 def test_a_folder_is_indexed_edited_and_searched_and_a_killed_build_changes_nothing(install):
     (folder := install.folder / "docs" / "sub").mkdir(parents=True)
     for name, text in {
